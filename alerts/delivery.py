@@ -1,0 +1,58 @@
+"""Emptying the outbox: in order, at least once, and marked delivered only after success."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+
+from alerts.channels.base import Channel, Undelivered
+from storage import alerting
+from storage.database import Database
+from storage.records import Notification
+
+log = logging.getLogger(__name__)
+
+MAX_BACKOFF_SECONDS = 60
+
+
+class Courier:
+    """Delivers for one channel, so that a receiver that is down holds up no other."""
+
+    def __init__(
+        self,
+        database: Database,
+        stream_ids: Collection[int],
+        channel: Channel,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.channel = channel
+        self.pending = 0
+        self._database = database
+        self._stream_ids = stream_ids
+        self._clock = clock
+        self._retry_at = 0.0
+
+    def deliver_next(self) -> bool:
+        """Try the oldest notification, if one is due. Returns whether one was tried."""
+        with self._database.reading() as connection:
+            queue = (connection, self._stream_ids, self.channel.name)
+            self.pending = alerting.count_pending(*queue)
+            notification = alerting.oldest_pending(*queue)
+        if notification is None or self._clock() < self._retry_at:
+            return False
+        state, error = self._attempt(notification)
+        with self._database.writing() as connection:
+            alerting.record_attempt(connection, notification, state, error)
+        return True
+
+    def _attempt(self, notification: Notification) -> tuple[alerting.Delivery, str | None]:
+        try:
+            self.channel.send(notification.payload)
+        except Undelivered as error:
+            if not error.retry:
+                log.error("%s rejected a notification (%s)", self.channel.name, error)
+                return "rejected", str(error)
+            wait = min(2**notification.attempts, MAX_BACKOFF_SECONDS)
+            self._retry_at = self._clock() + wait
+            log.warning("%s failed (%s); trying again in %d s", self.channel.name, error, wait)
+            return "pending", str(error)
+        return "delivered", None

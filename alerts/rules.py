@@ -1,0 +1,152 @@
+"""Rules: pure functions from what was observed to a verdict."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar, Protocol
+
+from storage.records import WindowResult
+
+HYSTERESIS = 0.02
+"""How far past its line an estimate must come back, so that an alert does not flap."""
+
+
+class Level(Enum):
+    CLEAR = auto()
+    BORDERLINE = auto()
+    """Not enough to fire, and not enough to resolve."""
+    BREACH = auto()
+    """Fires when it lasts."""
+    CERTAIN = auto()
+    """Fires at once."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: Level
+    summary: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    window: WindowResult | None
+    """The window that has just closed, or None when only time has passed."""
+    seconds_without_estimate: float = 0
+
+
+class Rule(Protocol):
+    name: ClassVar[str]
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        """None when the observation says nothing either way."""
+
+
+@dataclass(frozen=True)
+class AccuracyBelow:
+    name: ClassVar[str] = "accuracy_below"
+    threshold: float
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not seen.window:
+            return None
+        return _judge_accuracy(seen.window, "the threshold", self.threshold, 0, doubt_above=1)
+
+
+@dataclass(frozen=True)
+class AccuracyDrop:
+    name: ClassVar[str] = "accuracy_drop"
+    drop: float
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not seen.window:
+            return None
+        reference = seen.window.reference_accuracy
+        return _judge_accuracy(seen.window, "the reference", reference, self.drop, reference)
+
+
+def _judge_accuracy(
+    window: WindowResult, name: str, mark: float, allowance: float, doubt_above: float
+) -> Verdict | None:
+    estimate, lower, upper = window.estimated_accuracy, window.lower, window.upper
+    if estimate is None or lower is None or upper is None:
+        return None
+    line = mark - allowance
+    # A line close to the reference leaves little room: a healthy model must be able to resolve.
+    margin = min(HYSTERESIS, max(0, window.reference_accuracy - line) / 2)
+    if upper < line:
+        level = Level.CERTAIN
+    elif estimate < line and upper <= doubt_above:
+        level = Level.BREACH
+    elif estimate < line + margin or window.out_of_range or _is_frozen(window):
+        level = Level.BORDERLINE
+    else:
+        level = Level.CLEAR
+    return Verdict(
+        level,
+        f"estimated accuracy is {estimate:.1%} (90% interval {lower:.1%} to {upper:.1%}) "
+        f"over {window.images} images; {name} is {mark:.1%}",
+    )
+
+
+@dataclass(frozen=True)
+class OutOfRange:
+    name: ClassVar[str] = "out_of_range"
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not seen.window or seen.window.estimated_accuracy is None:
+            return None
+        if seen.window.out_of_range:
+            return Verdict(Level.BREACH, "the images are unlike anything that calibration saw")
+        return Verdict(Level.CLEAR, "the images are within what calibration saw")
+
+
+@dataclass(frozen=True)
+class FrozenFeed:
+    name: ClassVar[str] = "frozen_feed"
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not seen.window or seen.window.estimated_accuracy is None:
+            return None
+        images, distinct = seen.window.images, seen.window.distinct_images
+        if _is_frozen(seen.window):
+            return Verdict(Level.CERTAIN, f"all {images} images show the same frame")
+        return Verdict(Level.CLEAR, f"{distinct} of {images} images are distinct")
+
+
+def _is_frozen(window: WindowResult) -> bool:
+    return window.distinct_images == 1
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    name: ClassVar[str] = "unreadable"
+    share: float
+    least: ClassVar[int] = 5
+    """One bad file in a quiet quarter of an hour is no reason to wake anyone."""
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not seen.window:
+            return None
+        unreadable = seen.window.unreadable
+        total = unreadable + seen.window.images
+        if unreadable >= max(self.least, self.share * total):
+            level = Level.CERTAIN
+        else:
+            level = Level.CLEAR if unreadable < self.share * total / 2 else Level.BORDERLINE
+        return Verdict(level, f"{unreadable} of {total} images could not be read")
+
+
+@dataclass(frozen=True)
+class NoData:
+    """Counts estimates, not images: a trickle too thin to estimate also leaves the team blind."""
+
+    name: ClassVar[str] = "no_data"
+    seconds: float
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if seen.window and seen.window.estimated_accuracy is not None:
+            return Verdict(Level.CLEAR, "estimates have resumed")
+        if seen.seconds_without_estimate < self.seconds:
+            return None
+        return Verdict(
+            Level.CERTAIN, f"too few images for an estimate in {self.seconds / 60:.3g} minutes"
+        )

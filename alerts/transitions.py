@@ -1,0 +1,48 @@
+"""The alert state machine. Pure: the caller stores the states and sends the changes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from alerts.rules import Level, Observation, Rule, Verdict
+from storage.records import AlertState
+
+States = Mapping[str, AlertState]
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: Sequence[Rule]
+    for_windows: int
+    """Breaches in a row that fire a rule."""
+
+    def advance(self, states: States, seen: Observation, now: float) -> dict[str, AlertState]:
+        advanced = {
+            rule.name: self._step(states.get(rule.name, AlertState()), rule.judge(seen), now)
+            for rule in self.rules
+        }
+        for name, state in states.items():
+            if name not in advanced and state.announced:
+                advanced[name] = replace(state, firing=False, summary="the rule was turned off")
+        return advanced
+
+    def _step(self, state: AlertState, verdict: Verdict | None, now: float) -> AlertState:
+        if verdict is None or (state.firing and verdict.level is Level.BORDERLINE):
+            return state
+        if verdict.level in (Level.CLEAR, Level.BORDERLINE):
+            # `since` stays, so that the message that resolves an alert can say when it began.
+            return replace(state, firing=False, breaches=0, summary=verdict.summary)
+        breaches = min(state.breaches + 1, self.for_windows)
+        certain = state.firing or verdict.level is Level.CERTAIN
+        return replace(
+            state,
+            firing=certain or breaches == self.for_windows,
+            since=state.since if state.breaches else now,
+            breaches=self.for_windows if certain else breaches,
+            summary=verdict.summary,
+        )
+
+
+def announce(states: States) -> tuple[dict[str, AlertState], list[str]]:
+    """The states once people have been told, and the rules that they must be told about."""
+    changed = [rule for rule, state in states.items() if state.firing != state.announced]
+    return {rule: replace(state, announced=state.firing) for rule, state in states.items()}, changed

@@ -1,0 +1,1 @@
+"""Estimates an image classifier's accuracy in production, with no labels."""

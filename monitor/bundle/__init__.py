@@ -1,0 +1,1 @@
+"""The folder that holds a classifier and its calibration."""

@@ -1,0 +1,110 @@
+"""A manifest and the files that it names, checked on reading and replaced in one step."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monitor.errors import MonitorError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.safetensors")
+UNFINISHED = ".unfinished"
+
+
+@dataclass(frozen=True)
+class Contents:
+    id: str
+    manifest: dict[str, Any]
+    parts: dict[str, bytes]
+
+
+def check_destination(folder: Path) -> None:
+    """Fail now, before the long work, if a bundle could not or should not be written here."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise MonitorError(f"cannot write a bundle to {folder}: {nearest} is a file")
+    if not os.access(nearest, os.W_OK):
+        raise MonitorError(f"cannot write a bundle to {folder}: no permission to write {nearest}")
+    if (folder / MANIFEST).exists():
+        _read_manifest(folder)
+    elif folder.exists() and any(not _is_ours(path.name) for path in folder.iterdir()):
+        raise MonitorError(f"{folder} is not a bundle and is not empty; choose another folder")
+
+
+def write_folder(folder: Path, manifest: Mapping[str, Any], parts: Mapping[str, bytes]) -> None:
+    """Parts are named by their content, so the old manifest stays true until it is replaced."""
+    check_destination(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    names = {role: _part_name(role, data) for role, data in parts.items()}
+    for role, data in parts.items():
+        _write_whole(folder / names[role], data)
+    document = {"format_version": FORMAT_VERSION, "files": names, **manifest}
+    _write_whole(folder / MANIFEST, json.dumps(document, indent=1).encode())
+    for path in folder.iterdir():
+        if PART_NAME.fullmatch(path.name) and path.name not in names.values():
+            path.unlink()
+
+
+def read_folder(folder: Path) -> Contents:
+    manifest = _read_manifest(folder)
+    identity = _digest(json.dumps(manifest, sort_keys=True).encode())
+    del manifest["format_version"]
+    parts = {}
+    for role, name in manifest.pop("files").items():
+        if not PART_NAME.fullmatch(str(name)) or not (folder / name).is_file():
+            raise damaged(folder, f"{name} is missing")
+        parts[role] = (folder / name).read_bytes()
+        if _part_name(role, parts[role]) != name:
+            raise damaged(folder, f"{name} does not match its checksum")
+    return Contents(identity, manifest, parts)
+
+
+def damaged(folder: Path, reason: str) -> MonitorError:
+    return MonitorError(f"bundle {folder} is damaged: {reason}")
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise MonitorError(f"no bundle folder at {folder}; `monitor train` makes one")
+    if not (folder / MANIFEST).is_file():
+        raise MonitorError(f"{folder} is not a bundle: it has no {MANIFEST}")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise damaged(folder, f"{MANIFEST} is not JSON ({error})") from error
+    match manifest:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise MonitorError(
+                f"bundle {folder} has format {version}, and this monitor knows up to "
+                f"{FORMAT_VERSION}; upgrade monitor"
+            )
+        case {"format_version": int(), "files": dict()}:
+            return dict(manifest)
+    raise damaged(folder, f"{MANIFEST} lacks format_version or files")
+
+
+def _is_ours(name: str) -> bool:
+    return name.startswith(".") or bool(PART_NAME.fullmatch(name))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _part_name(role: str, data: bytes) -> str:
+    return f"{role}-{_digest(data)}.safetensors"
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    unfinished = path.with_name(UNFINISHED)
+    with unfinished.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)

@@ -1,0 +1,1 @@
+"""Fitting the estimators to a classifier, on shifted copies of labelled images."""

@@ -1,0 +1,54 @@
+"""What calibration finds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
+
+from monitor.estimators.base import Estimator
+from monitor.estimators.interval import Band
+from monitor.estimators.registry import ESTIMATORS
+from monitor.scoring.signals import Signals
+
+MIN_TRUSTED_R = 0.5
+
+
+class Fitted(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    estimator: SerializeAsAny[Estimator]
+    band: Band
+    r: float
+    """Pearson's, between its figure and the truth, over the synthetic sets."""
+    held_out_error: float
+    """Mean absolute, on each shift family when that family was left out of the fit."""
+
+    @field_validator("estimator", mode="before")
+    @classmethod
+    def _of_its_kind(cls, value: Any, info: ValidationInfo) -> Estimator:
+        if info.data.get("name") not in ESTIMATORS:
+            raise ValueError(f"unknown estimator {info.data.get('name')!r}")
+        return ESTIMATORS[info.data["name"]].model_validate(value)
+
+    @property
+    def trusted(self) -> bool:
+        return self.r >= MIN_TRUSTED_R
+
+
+class Summary(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    reference_accuracy: float = Field(ge=0, le=1)
+    labelled_images: int
+    sets: int
+    set_size: int
+    group_size: int = Field(ge=2)
+    repeat_distance: float
+    estimators: list[Fitted] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    summary: Summary
+    bank: Signals

@@ -1,0 +1,51 @@
+"""The `monitor` command. Handlers import what is heavy, so that `--help` and `status` are quick."""
+
+import logging
+import sys
+
+import click
+
+from monitor.cli import backfill, calibrate, demo, estimate, export, run, status, train
+from monitor.errors import MonitorError
+from storage.database import StorageError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="autoeval-monitor")
+def monitor() -> None:
+    """Estimate an image classifier's accuracy in production, with no labels."""
+
+
+for module in (backfill, calibrate, demo, estimate, export, run, status, train):
+    monitor.add_command(module.command)
+
+
+def main() -> None:
+    _set_up_logging()
+    try:
+        sys.exit(monitor.main(prog_name="monitor", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except (MonitorError, StorageError, OSError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, code: int) -> None:
+    print("Error:", *message.split(), file=sys.stderr)
+    sys.exit(code)
+
+
+def _set_up_logging() -> None:
+    # Libraries stay quiet: httpx would log webhook URLs, which hold secrets.
+    logging.basicConfig(
+        level=logging.ERROR,
+        format="%(asctime)s %(levelname)s %(message)s",
+        datefmt="%Y-%m-%dT%H:%M:%S%z",
+    )
+    for package in ("monitor", "alerts", "storage"):
+        logging.getLogger(package).setLevel(logging.INFO)

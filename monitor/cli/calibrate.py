@@ -1,0 +1,67 @@
+"""`monitor calibrate`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from monitor.bundle.folder import check_destination
+from monitor.cli import options
+from monitor.reporting import percent, table
+from monitor.sources.labelled import list_labelled
+
+if TYPE_CHECKING:
+    import torch
+
+    from monitor.dataset import Dataset
+    from monitor.models.classifier import Classifier
+
+
+@click.command("calibrate")
+@options.bundle
+@options.data
+@options.calibration
+def command(bundle: Path, data: Path, sets: int, seed: int, device: str | None) -> None:
+    """Fit a bundle's estimators again, on labelled images."""
+    from monitor.bundle.bundle import load_bundle
+    from monitor.dataset import load_dataset
+    from monitor.models.device import pick_device
+
+    classifier, chosen = load_bundle(bundle).classifier, pick_device(device)
+    check_destination(bundle)
+    files = list_labelled(data, classifier.architecture.classes)
+    labelled = load_dataset(files, classifier.architecture.preprocessing)
+    calibrate_and_save(classifier, labelled, chosen, bundle, sets=sets, seed=seed)
+
+
+def calibrate_and_save(
+    classifier: "Classifier",
+    labelled: "Dataset",
+    device: "torch.device",
+    out: Path,
+    *,
+    sets: int,
+    seed: int,
+) -> None:
+    from monitor.bundle.bundle import save_bundle
+    from monitor.calibration.calibrate import calibrate
+
+    calibration = calibrate(classifier, labelled, device, sets=sets, seed=seed)
+    save_bundle(out, classifier, calibration)
+    summary = calibration.summary
+    click.echo(
+        f"Reference accuracy: {percent(summary.reference_accuracy)} "
+        f"on {summary.labelled_images} held-out images\n"
+        f"Calibrated on {summary.sets} shifted sets of {summary.set_size}\n"
+    )
+    rows = [
+        (
+            fit.name,
+            f"{fit.r:.2f}",
+            f"{100 * fit.held_out_error:.1f} points",
+            "" if fit.trusted else "fitted badly",
+        )
+        for fit in summary.estimators
+    ]
+    click.echo(table(("estimator", "r", "held-out error", ""), rows))
+    click.echo(f"\nWrote {click.format_filename(out)}")

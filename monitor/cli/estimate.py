@@ -1,0 +1,62 @@
+"""`monitor estimate`"""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from monitor.cli import options
+from monitor.progress import progress_bar
+from monitor.reporting import WINDOW_HEADERS, SafeCsv, table, window_cells, window_record
+from monitor.settings import MAX_WINDOW, WindowSettings
+from monitor.sources.files import list_images
+
+PREDICTION_COLUMNS = ("path", "predicted", "confidence", "contrastive_hit", "window", "error")
+
+
+@click.command("estimate")
+@options.bundle
+@options.window("Images in a window.  [default: all in one]")
+@options.estimator
+@options.as_json
+@click.option("--predictions", type=options.PATH, metavar="FILE.csv", help="Write a row an image.")
+@options.device
+@options.paths
+def command(
+    bundle: Path,
+    window: int | None,
+    estimator: str | None,
+    as_json: bool,
+    predictions: Path | None,
+    device: str | None,
+    paths: tuple[Path, ...],
+) -> None:
+    """Estimate accuracy on images and folders, taken in name order. Stores nothing."""
+    items = list_images(paths)
+
+    from monitor.bundle.bundle import load_bundle
+    from monitor.scorer import Scorer
+    from monitor.windowing import split_into_windows
+
+    scorer = Scorer(load_bundle(bundle), device, estimator)
+    windows = split_into_windows(scorer.measure(items), WindowSettings(size=window or MAX_WINDOW))
+    rows = []
+    with ExitStack() as stack:
+        bar = stack.enter_context(progress_bar("Scoring", len(items), "image", delay=2))
+        per_image = None
+        if predictions:
+            file = stack.enter_context(predictions.open("w", encoding="utf-8", newline=""))
+            per_image = SafeCsv(file, PREDICTION_COLUMNS)
+        for number, scored in enumerate(map(scorer.score, windows), 1):
+            result = scored.result
+            rows.append((number, result.images, result.unreadable, *window_cells(result)))
+            if as_json:
+                click.echo(json.dumps({"window": number, **window_record(result)}))
+            if per_image:
+                for image in scored.images:
+                    per_image.write({"path": image.key, "window": number, **image._asdict()})
+            bar.update(len(scored.images))
+    if not as_json:
+        click.echo(table(("window", "images", "unreadable", *WINDOW_HEADERS), rows))
+        click.echo(f"\nReference accuracy: {scorer.reference_accuracy:.1%}")

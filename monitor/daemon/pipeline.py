@@ -1,0 +1,107 @@
+"""One live stream: source -> window -> estimate -> one transaction."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from alerts.rules import Observation
+from monitor.consumption import Consumption
+from monitor.daemon.alerting import policy_for, store_alerts
+from monitor.daemon.intake import Intake
+from monitor.reporting import describe_window
+from monitor.scorer import Scorer
+from monitor.scoring.window import Window
+from monitor.settings import StreamSettings
+from monitor.snapshot import take_snapshot
+from monitor.sources.directory import DirectorySource
+from monitor.web.report import StreamReport
+from storage.database import Database
+from storage.records import Stream
+
+log = logging.getLogger(__name__)
+
+HISTORY_SECONDS = 900
+"""A window whose newest image is older than this does not show the present."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        database: Database,
+        stream: Stream,
+        scorer: Scorer,
+        settings: StreamSettings,
+        channels: Sequence[str],
+    ) -> None:
+        assert settings.watch is not None
+        self.settings = settings
+        self._database = database
+        self._stream = stream
+        self._scorer = scorer
+        self._channels = channels
+        self._policy = policy_for(settings)
+        self._consumption = Consumption(database, stream)
+        self.source = DirectorySource(
+            settings.watch,
+            settings.scan_every,
+            lambda items: [item for item, _ in self._consumption.changed(items)],
+        )
+        self.intake = Intake(self.source, scorer, self._consumption, settings)
+        self._estimated_at = time.monotonic()
+        self._history_left: float = math.inf
+        """How many images of an old backlog are not stored yet. Only its end state may page."""
+        with database.reading() as connection:
+            self._snapshot = take_snapshot(connection, stream)
+
+    def __str__(self) -> str:
+        names = f"{self._stream.model}/{self._stream.stream}"
+        return f"{names}: watching {self.settings.watch}, scoring on {self._scorer.device}"
+
+    def step(self) -> bool:
+        """Do the next piece of work. Returns whether there was any."""
+        # Storing comes first: while the database refuses, nothing more is read into memory.
+        while window := self.intake.next_window():
+            self._store(window)
+        self._watch_the_clock()
+        taken = self.intake.read()
+        if self.source.recovered:
+            self.source.recovered = False
+            self._history_left = self.intake.backlog
+        elif self.intake.idle and math.isfinite(self._history_left):
+            self._history_left = 0
+        return taken > 0 or self.intake.next_window() is not None
+
+    def report(self) -> StreamReport:
+        reference = self._scorer.reference_accuracy
+        return StreamReport(self._snapshot, reference, self.intake.backlog, self.source.problem)
+
+    def _store(self, window: Window) -> None:
+        scored = self._scorer.score(window)
+        result = scored.result
+        old = result.scored_at - result.last_image_at > HISTORY_SECONDS
+        history = self._history_left or (self.intake.backlog if old else 0)
+        history = max(0, history - len(window))
+        states = self._policy.advance(self._snapshot.alerts, Observation(result), result.scored_at)
+        with self._database.writing() as connection:
+            stream = self._consumption.store(connection, window, scored)
+            store_alerts(connection, stream, states, result, self._channels, page=not history)
+            snapshot = take_snapshot(connection, stream)
+        self._snapshot, self._history_left = snapshot, history
+        self.intake.stored()
+        if result.estimated_accuracy is not None:
+            self._estimated_at = time.monotonic()
+        log.info("%s/%s: %s", stream.model, stream.stream, describe_window(result))
+
+    def _watch_the_clock(self) -> None:
+        """Fire rules that need no window, and tell people the state that a catch-up ended in."""
+        silence = Observation(None, time.monotonic() - self._estimated_at)
+        states = self._policy.advance(self._snapshot.alerts, silence, time.time())
+        page = not self._history_left
+        untold = page and any(state.firing != state.announced for state in states.values())
+        if untold or states != self._snapshot.alerts:
+            stream, window = self._snapshot.stream, self._snapshot.last_estimate
+            with self._database.writing() as connection:
+                store_alerts(connection, stream, states, window, self._channels, page=page)
+                snapshot = take_snapshot(connection, stream)
+            self._snapshot = snapshot

@@ -1,0 +1,1 @@
+"""One file an estimator. Each is fitted on labelled windows and predicts from arrays."""

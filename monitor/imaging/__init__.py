@@ -1,0 +1,1 @@
+"""Pixels: decoding, SimCLR views and synthetic shifts."""

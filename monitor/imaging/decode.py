@@ -1,0 +1,89 @@
+"""Encoded bytes to model-sized pixels, under one policy for every format."""
+
+import io
+import struct
+import warnings
+from contextlib import suppress
+from importlib.util import find_spec
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from pydantic import BaseModel, ConfigDict, Field
+
+from monitor.sources.item import UnreadableImage
+
+MAX_PIXELS = 120_000_000
+BACKGROUND = "white"
+# Pillow would try every plugin, and some of them (EPS) start other programs.
+FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000"]
+HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
+
+if find_spec("pillow_heif"):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    FORMATS.append("HEIF")
+
+# MAX_PIXELS is the limit; Pillow's own warning starts below it.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class Preprocessing(BaseModel):
+    """The whole frame is stretched to `size` by `size`, then normalised."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    size: int = Field(ge=16, le=1024)
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    exif_orientation: bool = True
+
+
+def decode(data: bytes, preprocessing: Preprocessing) -> bytes:
+    """RGB bytes, row by row. Raises `UnreadableImage`."""
+    size = (preprocessing.size, preprocessing.size)
+    image = open_image(data)
+    try:
+        image.draft(None, size)
+        image.load()
+        if preprocessing.exif_orientation and (image.info or image.format == "TIFF"):
+            # Broken EXIF says nothing of the pixels, and viewers show such a file as it is.
+            with suppress(SyntaxError, struct.error):
+                ImageOps.exif_transpose(image, in_place=True)
+        image = _to_rgb(image)
+        if image.size != size:
+            image = image.resize(size, Image.Resampling.BILINEAR)
+        return image.tobytes()
+    except Exception as error:  # Damaged data makes Pillow's plugins raise almost anything.
+        raise UnreadableImage(f"damaged or cut short: {error}") from error
+
+
+def open_image(data: bytes) -> Image.Image:
+    """Read the header only."""
+    if not data:
+        raise UnreadableImage("the file is empty")
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError as error:
+        if "HEIF" not in FORMATS and data.startswith(HEIC_BRANDS, 4):
+            raise UnreadableImage("HEIC needs the `heic` extra: pip install pillow-heif") from error
+        raise UnreadableImage("not an image in a supported format") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(f"over the limit of {MAX_PIXELS:,} pixels") from error
+    except Exception as error:
+        raise UnreadableImage(f"damaged or cut short: {error}") from error
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(f"over the limit of {MAX_PIXELS:,} pixels")
+    return image
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips 16-bit grey to white, and float grey to black.
+        levels = np.asarray(image, dtype=np.float32)
+        white = 65535 if image.mode != "F" else 1 if levels.max() <= 1 else 255
+        image = Image.fromarray((levels * 255 / white).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        background = Image.new("RGBA", image.size, BACKGROUND)
+        image = Image.alpha_composite(background, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

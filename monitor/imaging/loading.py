@@ -1,0 +1,73 @@
+"""Items to batches of pixels, decoded by threads that run ahead of the model."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.imaging.decode import Preprocessing, decode
+from monitor.sources.item import Item, UnreadableImage, fingerprint
+
+Pixels = NDArray[np.uint8]
+"""Images as (n, size, size, 3)."""
+
+MAX_THREADS = 16
+
+
+@dataclass(slots=True)
+class Reading:
+    """What came of reading one item."""
+
+    item: Item
+    digest: int = 0
+    size: int = 0
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    readings: list[Reading]
+    pixels: Pixels
+    """One image for each reading that has no error."""
+
+
+def load_batches(
+    items: Sequence[Item], preprocessing: Preprocessing, batch_size: int
+) -> Iterator[Batch]:
+    """Batches in the order of `items`. Memory is bounded by the number of threads."""
+    threads = min(usable_cores(), MAX_THREADS)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
+    ahead: deque[Future[Batch]] = deque()
+    try:
+        for start in range(0, len(items), batch_size):
+            ahead.append(pool.submit(_load, items[start : start + batch_size], preprocessing))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _load(items: Sequence[Item], preprocessing: Preprocessing) -> Batch:
+    readings = [Reading(item) for item in items]
+    decoded = bytearray()
+    for reading in readings:
+        try:
+            data = reading.item.read()
+            reading.digest, reading.size = fingerprint(data), len(data)
+            decoded += decode(data, preprocessing)
+        except UnreadableImage as error:
+            reading.error = str(error)
+    side = preprocessing.size
+    return Batch(readings, np.frombuffer(decoded, np.uint8).reshape(-1, side, side, 3))

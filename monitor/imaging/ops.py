@@ -1,0 +1,68 @@
+"""Whole-batch image operations with one parameter an image.
+
+Images are (n, 3, size, size) floats from 0 to 1; parameters are (n,).
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from monitor.imaging.loading import Pixels
+
+LUMA = (0.299, 0.587, 0.114)
+RGB_TO_YIQ = torch.tensor([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
+YIQ_TO_RGB = RGB_TO_YIQ.inverse()
+
+
+def to_images(pixels: Pixels, device: torch.device) -> Tensor:
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous().float().div_(255)
+
+
+def to_pixels(images: Tensor) -> Pixels:
+    return images.clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def per_image(values: Tensor) -> Tensor:
+    return values.view(-1, 1, 1, 1)
+
+
+def between(low: float, high: float, fractions: Tensor) -> Tensor:
+    return low + (high - low) * fractions
+
+
+def resampling(start: Tensor, extent: Tensor, size: int) -> Tensor:
+    """(n, size, size) bilinear weights that stretch a stretch of one axis over all of it.
+
+    `start` and `extent` are fractions of the axis; a negative extent flips it.
+    """
+    index = torch.arange(size, device=start.device)
+    source = start[:, None] * size + extent[:, None] * (index + 0.5) - 0.5
+    return (source.clamp(0, size - 1)[:, :, None] - index).abs_().neg_().add_(1).clamp_(min=0)
+
+
+def blurring(sigma: Tensor, size: int) -> Tensor:
+    """(n, size, size) Gaussian weights along one axis."""
+    index = torch.arange(size, device=sigma.device)
+    distance = (index[:, None] - index).abs() / sigma.clamp(min=0.01)[:, None, None]
+    # Cut at four sigmas: the tails are denormal numbers, which are very slow to multiply.
+    weights = distance.clamp(max=4).square_().mul_(-0.5).exp_().mul_(distance < 4)
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def apply_separable(images: Tensor, vertical: Tensor, horizontal: Tensor) -> Tensor:
+    """Crops, flips and blurs are all one matrix on each side of the image."""
+    rows = torch.bmm(images.flatten(1, 2), horizontal.mT).view_as(images)
+    return vertical[:, None] @ rows
+
+
+def recolour(images: Tensor, contrast: Tensor, saturation: Tensor, hue: Tensor) -> Tensor:
+    """Contrast about the mean grey, then saturation and hue (in turns), as one affine map."""
+    to_yiq, to_rgb = RGB_TO_YIQ.to(images.device), YIQ_TO_RGB.to(images.device)
+    cos, sin = saturation * torch.cos(math.tau * hue), saturation * torch.sin(math.tau * hue)
+    one, zero = torch.ones_like(cos), torch.zeros_like(cos)
+    chroma = torch.stack([one, zero, zero, zero, cos, -sin, zero, sin, cos], 1).view(-1, 3, 3)
+    matrix = contrast[:, None, None] * (to_rgb @ chroma @ to_yiq)
+    flat = images.flatten(2)
+    offset = (1 - contrast) * (flat.mean(2) @ to_yiq[0])
+    return torch.baddbmm(offset[:, None, None], matrix, flat).clamp_(0, 1).view_as(images)

@@ -1,0 +1,52 @@
+"""Starting weights for a backbone, from `--init timm:NAME`."""
+
+import logging
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from monitor.errors import MonitorError
+from monitor.models.backbones import BACKBONES
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    backbone: str
+    weights: dict[str, Tensor]
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+def fetch_pretrained(spec: str, *, offline: bool) -> Pretrained:
+    source, _, name = spec.partition(":")
+    backbone = name.partition(".")[0]
+    if source != "timm" or backbone not in BACKBONES:
+        raise MonitorError(
+            f"cannot start from {spec!r}; name a ResNet-18 of timm, as in timm:resnet18.a1_in1k"
+        )
+
+    import timm
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    try:
+        config = timm.get_pretrained_cfg(name, allow_unregistered=False)
+    except RuntimeError as error:
+        raise MonitorError(f"timm has no weights named {name!r}") from error
+    assert config is not None
+    if not offline:
+        log.info("Fetching %s from Hugging Face, unless it is cached", config.hf_hub_id)
+    try:
+        path = hf_hub_download(str(config.hf_hub_id), "model.safetensors", local_files_only=offline)
+    except Exception as error:  # The hub client's errors share no base class.
+        reason = "it is not cached, and --offline forbids a download" if offline else error
+        raise MonitorError(f"cannot get {spec}: {reason}") from error
+    weights = {
+        key: value
+        for key, value in load_file(path).items()
+        if not key.startswith(f"{config.classifier}.")
+    }
+    (red, green, blue), (red_std, green_std, blue_std) = config.mean, config.std
+    return Pretrained(backbone, weights, (red, green, blue), (red_std, green_std, blue_std))

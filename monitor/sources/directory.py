@@ -1,0 +1,167 @@
+"""A watched folder. Events and scans only give hints; the ledger decides what is new."""
+
+import logging
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+from monitor.sources.files import (
+    FileItem,
+    file_item,
+    is_ignored,
+    is_image_name,
+    top_folder,
+    walk_images,
+)
+from monitor.sources.item import Item
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 0.3
+"""A file is read once no event has named it for this long."""
+MAX_WAIT_SECONDS = 2
+"""...or this long after the first, for one that is rewritten without pause."""
+SCAN_CHUNK = 2000
+SCAN_REST = 50
+"""A scan rests this many times as long as it worked, so that a huge folder costs 2% of a core."""
+
+# Opening and reading raise events too, ours among them; these are the only ones asked for.
+WRITES: list[type[events.FileSystemEvent]] = [
+    *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileClosedEvent),
+    *(events.FileMovedEvent, events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
+]
+
+
+class DirectorySource(events.FileSystemEventHandler):
+    def __init__(
+        self,
+        root: Path,
+        scan_every: float,
+        unknown: Callable[[Sequence[Item]], Sequence[Item]],
+    ) -> None:
+        """`unknown` keeps the items that the stream may not have consumed."""
+        self._root = os.path.abspath(root)
+        self._scan_every = scan_every
+        self._unknown = unknown
+        self._lock = threading.Lock()
+        self._ready: OrderedDict[str, None] = OrderedDict()
+        self._changing: dict[str, tuple[float, float]] = {}
+        self._observer: BaseObserver | None = None
+        self._watched: tuple[int, int] | None = None
+        self._scan_at = 0.0
+        self._stopping = False
+        self.problem: str | None = "the first scan is still running"
+        self.recovered = False
+        """Set by the first scan, and by one that follows an outage. The reader clears it."""
+
+    @property
+    def backlog(self) -> int:
+        return len(self._ready) + len(self._changing)
+
+    def has_ready(self, folder: str = "") -> bool:
+        if self._watched is None:
+            return False
+        with self._lock:
+            return any(not folder or top_folder(key) == folder for key in self._ready)
+
+    def take(self, most: int) -> list[Item]:
+        """The longest-waiting files. Some may have been consumed already."""
+        if self._watched is None:
+            return []
+        now = time.monotonic()
+        with self._lock:
+            for key, (first, last) in list(self._changing.items()):
+                if now - last >= QUIET_SECONDS or now - first >= MAX_WAIT_SECONDS:
+                    del self._changing[key]
+                    self._ready[key] = None
+            keys = [self._ready.popitem(last=False)[0] for _ in range(min(most, len(self._ready)))]
+        return [self._item(key) for key in keys]
+
+    def maintain(self) -> None:
+        """Call often, from one thread at a time: follows the root, and scans when one is due."""
+        try:
+            stat = os.stat(self._root)
+        except OSError as error:
+            self._watched = None
+            self._report(f"cannot watch {self._root}: {error.strerror}")
+            return
+        outage = self._watched != (stat.st_dev, stat.st_ino)
+        if outage:
+            self._watch()
+        if outage or time.monotonic() >= self._scan_at:
+            self._scan(outage)
+            self._watched = (stat.st_dev, stat.st_ino)
+
+    def interrupt(self) -> None:
+        """Cut a running scan short, ahead of `close`."""
+        self._stopping = True
+
+    def close(self) -> None:
+        if observer := self._observer:
+            self._observer = None
+            observer.stop()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        source, destination = os.fsdecode(event.src_path), os.fsdecode(event.dest_path)
+        if isinstance(event, events.DirDeletedEvent):
+            if source == self._root:
+                # The folder that replaces it may get the same inode number.
+                self._watched = None
+        elif not event.is_directory:
+            with self._lock:
+                if destination and (old := self._key(source)):
+                    self._changing.pop(old, None)
+                    self._ready.pop(old, None)
+                if (key := self._key(destination or source)) and key not in self._ready:
+                    now = time.monotonic()
+                    self._changing[key] = (self._changing.get(key, (now, now))[0], now)
+
+    def _key(self, path: str) -> str | None:
+        key = path.removeprefix(self._root.rstrip("/") + "/")
+        wanted = key != path and is_image_name(key) and not any(map(is_ignored, key.split("/")))
+        return key if wanted else None
+
+    def _item(self, key: str) -> FileItem:
+        return file_item(f"{self._root}/{key}", key, top_folder(key))
+
+    def _watch(self) -> None:
+        self.close()
+        observer = Observer()
+        try:
+            observer.schedule(self, self._root, recursive=True, event_filter=WRITES)
+            observer.start()
+        except OSError as error:
+            log.warning("No file events for %s (%s); scans will find new files", self._root, error)
+        else:
+            self._observer = observer
+
+    def _scan(self, outage: bool) -> None:
+        started = time.thread_time()
+        self._scan_at = time.monotonic() + self._scan_every
+        errors: list[OSError] = []
+        found: list[tuple[float, str]] = []
+        keys = walk_images(self._root, errors.append)
+        while not self._stopping and (chunk := list(islice(keys, SCAN_CHUNK))):
+            items = [self._item(key) for key in chunk if key not in self._ready]
+            found += [(item.made_at, item.key) for item in self._unknown(items)]
+        found.sort()
+        with self._lock:
+            self._ready |= dict.fromkeys(key for _, key in found if key not in self._changing)
+            self.recovered |= outage
+        self._scan_at += max(0, SCAN_REST * (time.thread_time() - started) - self._scan_every)
+        # A subfolder that was removed during the scan is no fault.
+        errors = [error for error in errors if not isinstance(error, FileNotFoundError)]
+        self._report(f"cannot list {errors[0].filename}: {errors[0].strerror}" if errors else None)
+
+    def _report(self, problem: str | None) -> None:
+        if problem and problem != self.problem:
+            log.error("%s", problem)
+        self.problem = problem

@@ -1,0 +1,114 @@
+"""Image files on disk: which ones count, and how they are listed and read."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+
+from monitor.errors import MonitorError
+from monitor.sources.item import Item, UnreadableImage, fingerprint
+
+MAX_FILE_BYTES = 512 * 2**20
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".webp", ".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2"),
+)
+# Thumbnails and bins that macOS, Windows and NAS boxes keep beside the real files.
+SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "lost+found"})
+MISSING = 0
+"""The stamp of a file that could not be found."""
+
+
+@dataclass(slots=True)
+class FileItem(Item):
+    path: str = ""
+    size: int = 0
+
+    def read(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise UnreadableImage(f"{self.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}")
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return file.readall()
+        except FileNotFoundError as error:
+            raise UnreadableImage("the file vanished before it was read") from error
+        except OSError as error:
+            raise UnreadableImage(error.strerror) from error
+
+
+def file_item(path: str, key: str, folder: str = "") -> FileItem:
+    """A file that cannot be found is still an item, so that reading it counts the loss."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return FileItem(key, time.time(), folder, MISSING, path=path)
+    # ctime catches a rewrite that restores mtime, and a permission that was fixed.
+    stamp = fingerprint(b"%d %d %d" % (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return FileItem(key, stat.st_mtime, folder, stamp, stat.st_ctime, path, stat.st_size)
+
+
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name in SYSTEM_FOLDERS
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def top_folder(relative_path: str) -> str:
+    folder, separator, _ = relative_path.partition("/")
+    return folder if separator else ""
+
+
+def _refuse(error: OSError) -> None:
+    raise MonitorError(f"cannot list {error.filename}: {error.strerror}") from error
+
+
+def walk_images(root: str, on_error: Callable[[OSError], None] = _refuse) -> Iterator[str]:
+    """Paths relative to `root`, in name order. Links are followed, each folder once."""
+    visited: set[str] = set()
+
+    def walk(prefix: str) -> Iterator[str]:
+        folder = os.path.realpath(os.path.join(root, prefix))
+        if folder in visited:
+            return
+        visited.add(folder)
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=attrgetter("name"))
+        except OSError as error:
+            on_error(error)
+            return
+        for entry in entries:
+            if is_ignored(entry.name):
+                continue
+            # os.path, unlike a directory entry, does not raise on a link that loops.
+            link = entry.is_symlink()
+            if os.path.isdir(entry) if link else entry.is_dir():
+                yield from walk(f"{prefix}{entry.name}/")
+            elif is_image_name(entry.name) and (os.path.isfile(entry) if link else entry.is_file()):
+                yield prefix + entry.name
+
+    return walk("")
+
+
+def list_images(paths: Iterable[Path], *, absolute: bool = False) -> list[FileItem]:
+    """The files that were named and the images under the folders, each once, in name order."""
+    found: dict[str, FileItem] = {}
+    for path in sorted(paths):
+        real = os.path.realpath(path) if path.is_dir() else str(path.parent.resolve() / path.name)
+        shown = real if absolute else str(path)
+        if path.is_dir():
+            names = list(walk_images(real))
+            if not names:
+                raise MonitorError(f"no images in {path} (looked for .jpg, .png and the like)")
+            for name in names:
+                file = f"{real}/{name}"
+                found.setdefault(file, file_item(file, f"{shown}/{name}", top_folder(name)))
+        elif path.is_file():
+            found.setdefault(real, file_item(real, shown))
+        else:
+            raise MonitorError(f"no such file or folder: {path}")
+    return list(found.values())

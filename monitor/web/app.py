@@ -1,0 +1,40 @@
+"""The routes."""
+
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from monitor.sources.item import printable
+from monitor.web.metrics import MonitorCollector
+from monitor.web.report import Report
+
+
+def build_app(report: Callable[[], Report]) -> Starlette:
+    registry = CollectorRegistry()
+    registry.register(MonitorCollector(report))
+    ProcessCollector(registry=registry)
+
+    async def metrics(request: Request) -> Response:
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(registry), media_type=media_type)
+
+    async def healthz(request: Request) -> Response:
+        return _verdict(["scoring is stuck"] if report().stuck else [])
+
+    async def readyz(request: Request) -> Response:
+        return _verdict(report().problems)
+
+    return Starlette(
+        routes=[Route(f"/{view.__name__}", view) for view in (metrics, healthz, readyz)]
+    )
+
+
+def _verdict(problems: list[str]) -> Response:
+    return PlainTextResponse(
+        printable("\n".join(problems or ["ok"])) + "\n", 503 if problems else 200
+    )

@@ -1,0 +1,73 @@
+"""Prometheus metrics, built at each scrape: a figure that does not exist is absent, not 0."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from monitor.web.report import Report, StreamReport
+from monitor.window_gauges import WINDOW_GAUGES
+
+Labels = dict[str, str]
+
+HELP = {
+    **{gauge.name: gauge.help for gauge in WINDOW_GAUGES},
+    "monitor_estimator_accuracy_ratio": "Each estimator's figure.",
+    "monitor_reference_accuracy_ratio": "Accuracy on clean labelled data at calibration.",
+    "monitor_last_window_timestamp_seconds": "When the latest window was scored.",
+    "monitor_last_estimate_timestamp_seconds": "When the window in the accuracy gauges was scored.",
+    "monitor_window_lag_seconds": "Age of the latest window's newest image when it was scored.",
+    "monitor_windows_total": "Windows stored.",
+    "monitor_images_total": "Images in stored windows.",
+    "monitor_backlog_images": "Images seen, and in no stored window yet.",
+    "monitor_source_up": "Whether the stream's source can be read.",
+    "monitor_alert_firing": "Whether the rule fires.",
+    "monitor_pending_notifications": "Notifications that wait to be delivered.",
+    "monitor_ready": "Whether /readyz answers 200.",
+}
+
+
+class MonitorCollector(Collector):
+    def __init__(self, report: Callable[[], Report]) -> None:
+        self._report = report
+
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, Metric] = {}
+        for name, labels, value in _samples(self._report()):
+            if name not in families:
+                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                families[name] = kind(name, HELP[name])
+            families[name].add_sample(name, labels, value)
+        return iter(families.values())
+
+
+def _samples(report: Report) -> Iterator[tuple[str, Labels, float]]:
+    yield "monitor_ready", {}, not report.problems
+    for channel, count in report.pending_notifications.items():
+        yield "monitor_pending_notifications", {"channel": channel}, count
+    for stream in report.streams:
+        names = {"model": stream.snapshot.stream.model, "stream": stream.snapshot.stream.stream}
+        for name, labels, value in _stream_samples(stream):
+            yield name, names | labels, value
+
+
+def _stream_samples(report: StreamReport) -> Iterator[tuple[str, Labels, float]]:
+    snapshot = report.snapshot
+    if estimate := snapshot.last_estimate:
+        for gauge in WINDOW_GAUGES:
+            yield gauge.name, {}, getattr(estimate, gauge.field)
+        for estimator, accuracy in estimate.estimates.items():
+            yield "monitor_estimator_accuracy_ratio", {"estimator": estimator}, accuracy
+        yield "monitor_last_estimate_timestamp_seconds", {}, estimate.scored_at
+    if window := snapshot.last_window:
+        yield "monitor_last_window_timestamp_seconds", {}, window.scored_at
+        yield "monitor_window_lag_seconds", {}, max(0, window.scored_at - window.last_image_at)
+    yield "monitor_reference_accuracy_ratio", {}, report.reference_accuracy
+    yield "monitor_windows_total", {}, snapshot.stream.windows
+    yield "monitor_images_total", {"outcome": "scored"}, snapshot.stream.scored
+    yield "monitor_images_total", {"outcome": "unreadable"}, snapshot.stream.unreadable
+    yield "monitor_backlog_images", {}, report.backlog
+    yield "monitor_source_up", {}, not report.problem
+    for rule, state in snapshot.alerts.items():
+        # What people were told: Prometheus must not page on a catch-up's past either.
+        yield "monitor_alert_firing", {"rule": rule}, state.announced

@@ -1,0 +1,64 @@
+"""Alert states, and the outbox of notifications that wait to be delivered."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from typing import Any, Literal
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from storage.records import AlertState, Notification, Stream
+from storage.tables import alert_states, notifications
+
+Delivery = Literal["pending", "delivered", "rejected"]
+
+
+def load_states(connection: Connection, stream: Stream) -> dict[str, AlertState]:
+    columns = (alert_states.c[column.name] for column in fields(AlertState))
+    query = select(alert_states.c.rule, *columns).filter_by(stream_id=stream.id)
+    return {rule: AlertState(*state) for rule, *state in connection.execute(query)}
+
+
+def save_states(connection: Connection, stream: Stream, states: Mapping[str, AlertState]) -> None:
+    connection.execute(delete(alert_states).filter_by(stream_id=stream.id))
+    rows = [{"stream_id": stream.id, "rule": rule, **vars(state)} for rule, state in states.items()]
+    if rows:
+        connection.execute(insert(alert_states), rows)
+
+
+def enqueue(connection: Connection, stream: Stream, channel: str, payload: dict[str, Any]) -> None:
+    connection.execute(
+        insert(notifications).values(
+            stream_id=stream.id, channel=channel, payload=payload, state="pending", attempts=0
+        )
+    )
+
+
+def oldest_pending(
+    connection: Connection, stream_ids: Collection[int], channel: str
+) -> Notification | None:
+    query = (
+        select(notifications.c.id, notifications.c.payload, notifications.c.attempts)
+        .filter_by(state="pending", channel=channel)
+        .where(notifications.c.stream_id.in_(stream_ids))
+    )
+    row = connection.execute(query.order_by(notifications.c.id).limit(1)).first()
+    return Notification(*row) if row else None
+
+
+def count_pending(connection: Connection, stream_ids: Collection[int], channel: str) -> int:
+    query = (
+        select(func.count(notifications.c.id))
+        .filter_by(state="pending", channel=channel)
+        .where(notifications.c.stream_id.in_(stream_ids))
+    )
+    return connection.execute(query).scalar_one()
+
+
+def record_attempt(
+    connection: Connection, notification: Notification, state: Delivery, error: str | None
+) -> None:
+    connection.execute(
+        update(notifications)
+        .filter_by(id=notification.id)
+        .values(state=state, attempts=notification.attempts + 1, last_error=error)
+    )

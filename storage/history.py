@@ -1,0 +1,69 @@
+"""Streams, their windows and the windows' images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from sqlalchemy import Connection, insert, select, update
+
+from storage.records import ImageResult, Stream, WindowResult
+from storage.tables import images, streams, windows
+
+_RESULTS = select(*(windows.c[column.name] for column in fields(WindowResult)))
+
+
+def ensure_stream(
+    connection: Connection, model: str, stream: str, backfill_bundle: str = ""
+) -> Stream:
+    names = {"model": model, "stream": stream, "backfill_bundle": backfill_bundle}
+    row = connection.execute(select(streams).filter_by(**names)).first()
+    if row is None:
+        new = insert(streams).values(**names, windows=0, scored=0, unreadable=0)
+        row = connection.execute(new.returning(streams)).one()
+    return Stream(*row)
+
+
+def list_streams(connection: Connection) -> list[Stream]:
+    order = (streams.c.model, streams.c.stream, streams.c.backfill_bundle)
+    return [Stream(*row) for row in connection.execute(select(streams).order_by(*order))]
+
+
+def add_window(
+    connection: Connection, stream: Stream, result: WindowResult, rows: Sequence[ImageResult]
+) -> Stream:
+    """Returns the stream with its new totals."""
+    new = insert(windows).values(stream_id=stream.id, **vars(result))
+    window_id = connection.execute(new.returning(windows.c.id)).scalar_one()
+    connection.execute(
+        insert(images),
+        [
+            {"window_id": window_id, "position": position, **row._asdict()}
+            for position, row in enumerate(rows)
+        ],
+    )
+    totals = update(streams).filter_by(id=stream.id)
+    totals = totals.values(
+        windows=streams.c.windows + 1,
+        scored=streams.c.scored + result.images,
+        unreadable=streams.c.unreadable + result.unreadable,
+    )
+    return Stream(**connection.execute(totals.returning(streams)).one()._asdict())
+
+
+def latest_window(
+    connection: Connection, stream: Stream, *, with_estimate: bool = False
+) -> WindowResult | None:
+    """The last that the daemon scored; for a backfill, the one with the newest images."""
+    query = _RESULTS.where(windows.c.stream_id == stream.id)
+    if with_estimate:
+        query = query.where(windows.c.estimated_accuracy.is_not(None))
+    if stream.backfill_bundle:
+        query = query.order_by(windows.c.last_image_at.desc())
+    row = connection.execute(query.order_by(windows.c.id.desc()).limit(1)).first()
+    return WindowResult(**row._asdict()) if row else None
+
+
+def all_windows(connection: Connection, stream: Stream) -> Iterator[WindowResult]:
+    """In the order of their images' time."""
+    query = _RESULTS.where(windows.c.stream_id == stream.id)
+    for row in connection.execute(query.order_by(windows.c.last_image_at, windows.c.id)):
+        yield WindowResult(**row._asdict())

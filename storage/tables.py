@@ -1,0 +1,116 @@
+"""The schema as it is today. A change here needs a migration and a new `REVISION`."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+# SQLite numbers rows by itself only for a key that is spelled INTEGER.
+RowId = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+streams = Table(
+    "streams",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("stream", Text, nullable=False),
+    Column("backfill_bundle", Text, nullable=False),
+    # Running totals, so that status need not add up every window.
+    Column("windows", BigInteger, nullable=False),
+    Column("scored", BigInteger, nullable=False),
+    Column("unreadable", BigInteger, nullable=False),
+    UniqueConstraint("model", "stream", "backfill_bundle", name="one_history"),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("images", Integer, nullable=False),
+    Column("unreadable", Integer, nullable=False),
+    Column("distinct_images", Integer, nullable=False),
+    Column("estimated_accuracy", Double),
+    Column("lower", Double),
+    Column("upper", Double),
+    Column("contrastive_accuracy", Double),
+    Column("estimates", JSON, nullable=False),
+    Column("out_of_range", Boolean, nullable=False),
+    Column("reference_accuracy", Double, nullable=False),
+    Column("estimator", Text, nullable=False),
+    Column("bundle", Text, nullable=False),
+    Column("folder", Text, nullable=False),
+    Column("first_image_at", Double, nullable=False),
+    Column("last_image_at", Double, nullable=False),
+    Column("scored_at", Double, nullable=False),
+    Index("windows_in_scoring_order", "stream_id", "id"),
+    Index("windows_in_image_order", "stream_id", "last_image_at"),
+)
+
+# Nothing depends on these rows: deleting them never makes an image count again.
+images = Table(
+    "images",
+    metadata,
+    Column("window_id", ForeignKey("windows.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("made_at", Double, nullable=False),
+    Column("predicted", Text),
+    Column("confidence", Double),
+    Column("contrastive_hit", Boolean),
+    Column("error", Text),
+    sqlite_with_rowid=False,
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("key_hash", LargeBinary, primary_key=True),
+    Column("stamp", BigInteger, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("readable", Boolean, nullable=False),
+    Column("recorded_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+alert_states = Table(
+    "alert_states",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("rule", Text, primary_key=True),
+    Column("firing", Boolean, nullable=False),
+    Column("since", Double),
+    Column("breaches", Integer, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("announced", Boolean, nullable=False),
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("last_error", Text),
+    Index("notifications_to_send", "state", "channel", "id"),
+)

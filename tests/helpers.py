@@ -1,0 +1,167 @@
+"""Running the real command, and making its inputs."""
+
+import io
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from monitor.demo.digits import degraded, split_digits
+from storage.records import WindowResult
+
+ROOT = Path(__file__).parent.parent
+MONITOR = [sys.executable, "-m", "monitor"]
+
+
+def monitor(*arguments, cwd=None, check=True):
+    done = subprocess.run(
+        [*MONITOR, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=600
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def json_lines(*arguments):
+    return [json.loads(line) for line in monitor(*arguments).stdout.splitlines()]
+
+
+def refusal(*arguments, cwd=None):
+    """The one line that bad input gets."""
+    done = monitor(*arguments, cwd=cwd, check=False)
+    assert done.returncode != 0
+    assert done.stdout == ""
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@cache
+def production_digits():
+    return split_digits()[1]
+
+
+def digit_images(count, severity=0, start=0):
+    random = np.random.default_rng(start)
+    digits = production_digits()
+    return [
+        degraded(digits[i % len(digits)].image, severity, random)
+        for i in range(start, start + count)
+    ]
+
+
+def write_digits(folder, count, severity=0, start=0):
+    """Digits that the test bundle has not seen, written in name order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{index:05}.png" for index in range(start, start + count)]
+    for path, image in zip(paths, digit_images(count, severity, start), strict=True):
+        image.save(path)
+    return paths
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def window_result(estimate=0.95, reach=0.02, **changes):
+    figures = {}
+    if estimate is not None:
+        figures = {
+            "estimated_accuracy": estimate,
+            "lower": estimate - reach,
+            "upper": min(1, estimate + reach),
+            "contrastive_accuracy": 0.8,
+            "estimates": {"contrastive": estimate},
+        }
+    defaults = {
+        "images": 500,
+        "unreadable": 0,
+        "distinct_images": 500,
+        "reference_accuracy": 0.95,
+        "estimator": "contrastive",
+        "bundle": "abc",
+        "first_image_at": 1_700_000_000.0,
+        "last_image_at": 1_700_000_060.0,
+        "scored_at": 1_700_000_061.0,
+    }
+    return WindowResult(**defaults | figures | changes)
+
+
+class Daemon:
+    """`monitor run` as a process, on a port of its own choosing."""
+
+    def __init__(self, folder, arguments):
+        self._log = folder / f"daemon-{time.monotonic_ns()}.log"
+        command = [*MONITOR, "run", "--listen", "127.0.0.1:0", *map(str, arguments)]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, cwd=folder, stderr=log)
+        self._client = httpx.Client(trust_env=False, timeout=30)
+
+    def wait_until_serving(self):
+        def address():
+            assert self.process.poll() is None, self.log
+            return re.search(r"Serving http://(\S+)/metrics", self.log)
+
+        self.address = wait_for(address)[1]
+        wait_for(lambda: self.get("/readyz").status_code == 200)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def get(self, path):
+        return self._client.get(f"http://{self.address}{path}")
+
+    def metric(self, name, **labels):
+        for family in text_string_to_metric_families(self.get("/metrics").text):
+            for sample in family.samples:
+                if sample.name == f"monitor_{name}" and labels.items() <= sample.labels.items():
+                    return sample.value
+        return None
+
+    def wait_for_metric(self, name, value, **labels):
+        try:
+            wait_for(lambda: self.metric(name, **labels) == value)
+        except AssertionError:
+            pytest.fail(f"{name} is {self.metric(name, **labels)}, not {value}\n{self.log}")
+
+    def wait_for_scored(self, count, **labels):
+        self.wait_for_metric("images_total", count, outcome="scored", **labels)
+
+    def stop(self, number=signal.SIGTERM):
+        self._client.close()
+        self.process.send_signal(number)
+        return self.process.wait(60)

@@ -1,0 +1,138 @@
+import pytest
+
+from alerts.channels.webhook import WebhookChannel
+from alerts.delivery import Courier
+from alerts.rules import (
+    AccuracyBelow,
+    AccuracyDrop,
+    FrozenFeed,
+    NoData,
+    Observation,
+    OutOfRange,
+    Unreadable,
+)
+from alerts.transitions import Policy, announce
+from storage import alerting, history
+from storage.records import AlertState
+from tests.helpers import free_port
+from tests.helpers import window_result as window
+
+DROP = AccuracyDrop(0.05)
+
+
+def firing(rule, *observed):
+    """After each window or observation, as a string of . and F."""
+    policy, states, trace = Policy([rule], for_windows=2), {}, ""
+    for now, each in enumerate(observed):
+        states = policy.advance(
+            states, each if isinstance(each, Observation) else Observation(each), now
+        )
+        trace += ".F"[states[rule.name].firing]
+    return trace
+
+
+def test_a_large_drop_fires_in_one_window_and_resolves_in_one():
+    assert firing(DROP, window(0.95), window(0.6), window(0.95)) == ".F."
+
+
+def test_a_small_drop_must_last():
+    assert firing(DROP, *map(window, (0.89, 0.95, 0.89, 0.89))) == "...F"
+
+
+def test_a_drop_that_the_interval_doubts_does_not_fire():
+    assert firing(DROP, *[window(0.85, reach=0.12)] * 3) == "..."
+
+
+def test_an_estimate_that_hovers_at_the_line_does_not_flap():
+    assert firing(DROP, *map(window, (0.6, 0.905, 0.895, 0.91, 0.93))) == "FFFF."
+
+
+def test_a_window_with_no_estimate_neither_fires_nor_resolves():
+    assert firing(DROP, window(None), window(0.6), window(None)) == ".FF"
+
+
+@pytest.mark.parametrize("doubt", [{"distinct_images": 1}, {"out_of_range": True}])
+def test_a_window_that_cannot_be_trusted_resolves_no_drop(doubt):
+    assert firing(DROP, window(0.6), window(0.95, **doubt)) == "FF"
+
+
+def test_a_threshold_fires_however_wide_the_interval():
+    wide = window(0.79, reach=0.2)
+    assert firing(AccuracyBelow(0.8), wide, wide, window(0.9)) == ".F."
+
+
+def test_a_threshold_just_under_the_reference_can_resolve():
+    assert firing(AccuracyBelow(0.94), window(0.5), window(0.95)) == "F."
+
+
+def test_a_frozen_feed_fires_however_good_the_estimate():
+    assert firing(FrozenFeed(), window(0.99, reach=0.5, distinct_images=1), window()) == "F."
+
+
+def test_out_of_range_fires_when_it_lasts():
+    assert firing(OutOfRange(), *[window(out_of_range=True)] * 2, window()) == ".F."
+
+
+def test_many_unreadable_images_fire_and_a_lone_one_does_not():
+    lone, many = (window(None, images=0, unreadable=count) for count in (1, 50))
+    assert firing(Unreadable(0.1), lone, window(unreadable=5), many, window()) == "..F."
+
+
+def test_silence_fires_and_only_an_estimate_ends_it():
+    early, late = Observation(None, 59), Observation(None, 60)
+    assert firing(NoData(60), early, late, early, window(None), window()) == ".FFF."
+
+
+def test_an_alert_keeps_the_time_that_its_breaches_began():
+    policy, states = Policy([DROP], 2), {}
+    for now, estimate in enumerate((0.89, 0.95, 0.89, 0.89, 0.5)):
+        states = policy.advance(states, Observation(window(estimate)), now)
+    assert states["accuracy_drop"].since == 2
+
+
+def test_a_rule_that_is_turned_off_while_firing_resolves_and_goes():
+    policy, states = Policy([], 2), {"accuracy_drop": AlertState(firing=True, announced=True)}
+    states, changed = announce(policy.advance(states, Observation(None), 0))
+    assert changed == ["accuracy_drop"]
+    assert policy.advance(states, Observation(None), 1) == {}
+
+
+@pytest.fixture
+def courier_to(database):
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "s")
+        for number in (1, 2):
+            alerting.enqueue(connection, stream, "webhook:x", {"number": number})
+    return lambda url, clock: Courier(database, [stream.id], WebhookChannel("x", url), clock)
+
+
+def test_delivery_waits_out_an_outage_and_keeps_the_order(courier_to, receiver):
+    now = [0]
+    courier = courier_to(receiver.url, lambda: now[0])
+    receiver.status = 503
+    assert courier.deliver_next()
+    receiver.status = 200
+    assert not courier.deliver_next()
+    now[0] = 1
+    while courier.deliver_next():
+        pass
+    assert receiver.messages == [{"number": 1}, {"number": 2}]
+    assert courier.pending == 0
+
+
+def test_a_message_that_is_rejected_does_not_block_the_next(courier_to, receiver):
+    courier = courier_to(receiver.url, lambda: 0)
+    receiver.status = 400
+    courier.deliver_next()
+    receiver.status = 200
+    courier.deliver_next()
+    assert receiver.messages == [{"number": 2}]
+
+
+def test_a_receiver_that_is_down_loses_nothing_and_its_url_is_not_logged(courier_to, caplog):
+    courier = courier_to(f"http://user:s3cret@127.0.0.1:{free_port()}/s3cret", lambda: 0)
+    assert courier.deliver_next()
+    assert not courier.deliver_next()
+    assert courier.pending == 2
+    assert "ConnectError" in caplog.text
+    assert "s3cret" not in caplog.text

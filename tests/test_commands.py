@@ -1,0 +1,99 @@
+import csv
+import io
+import re
+import subprocess
+import sys
+
+import pytest
+
+from storage import history
+from storage.records import ImageResult
+from tests.helpers import monitor, production_digits, refusal, window_result, write_digits
+
+
+@pytest.fixture
+def stored(database, db):
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "=cmd()", "gate")
+        history.add_window(
+            connection, stream, window_result(0.875), [ImageResult("a", 1, "x", 1, True, None)]
+        )
+    return db
+
+
+def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
+    write_digits(tmp_path / "=sum", 61)
+    (tmp_path / "=sum/empty.png").touch()
+    options = ("--bundle", bundle, "--window", 60, "--predictions", "out.csv")
+    lines = monitor("estimate", *options, "=sum", cwd=tmp_path).stdout.splitlines()
+    assert re.match(r"1 +60 +0 +\d+\.\d% +\d+\.\d% to \d+\.\d%", lines[2])
+    assert re.match(r"2 +1 +1 +too few images", lines[3])
+    *rows, empty = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
+    assert rows[0]["path"] == "'=sum/00000.png"
+    assert (
+        sum(
+            row["predicted"] == digit.label
+            for row, digit in zip(rows, production_digits(), strict=False)
+        )
+        > 54
+    )
+    assert (empty["predicted"], empty["error"]) == ("", "the file is empty")
+
+
+def test_status_and_csv_show_what_is_stored(stored):
+    assert re.search(
+        r"=cmd\(\) +gate +live +1 +500 +0 +87.5%", monitor("status", "--db", stored).stdout
+    )
+    (row,) = csv.DictReader(
+        io.StringIO(monitor("export", "--db", stored, "--format", "csv").stdout)
+    )
+    assert (row["model"], row["estimated_accuracy"]) == ("'=cmd()", "0.875")
+    assert row["first_image_at"] == "2023-11-14T22:13:20Z"
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--help", "train --help", "status --db DB", "export --db DB"]
+)
+def test_quick_commands_never_import_torch(stored, arguments):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "monitor",
+        *arguments.replace("DB", stored).split(),
+    ]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "click" in imported
+    assert not {"torch", "sklearn", "alembic"} & set(imported)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("estimate --bundle BUNDLE nowhere", "no such file or folder: nowhere"),
+        ("estimate --bundle BUNDLE empty", "no images in empty"),
+        ("estimate --bundle empty images", "empty is not a bundle"),
+        ("estimate --bundle BUNDLE --estimator magic images", "unknown estimator 'magic'"),
+        ("estimate --bundle BUNDLE --device tpu images", "device 'tpu' is not available"),
+        ("estimate --bundle BUNDLE --window 0 images", "--window"),
+        ("estimate --bundle BUNDLE --predictions nowhere/out.csv images", "nowhere/out.csv"),
+        ("train --data nowhere --out new", "no such folder: nowhere"),
+        ("train --data images --out images", "not a bundle and is not empty"),
+        ("run", "nothing to monitor"),
+        ("run --bundle BUNDLE", "pass --watch"),
+        ("run --bundle BUNDLE --watch nowhere", "no such folder to watch"),
+        ("run --bundle nowhere --watch images --listen 127.0.0.1:0", "no bundle folder"),
+        ("run --bundle BUNDLE --watch images --window 5 --window-every 1m", "choose one"),
+        ("run --config bad.toml", "bad.toml: unknown key colour"),
+        ("backfill images", "pass --bundle"),
+        ("status", "no database at"),
+        ("export --db bad.toml", "not a database"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing_behind(bundle, tmp_path, arguments, complaint):
+    write_digits(tmp_path / "images", 2)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "bad.toml").write_text('colour = "blue"\n')
+    assert complaint in refusal(*arguments.replace("BUNDLE", str(bundle)).split(), cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.toml", "empty", "images"]

@@ -1,0 +1,138 @@
+"""The real daemon, as a process."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from tests.helpers import (
+    digit_images,
+    encoded,
+    json_lines,
+    monitor,
+    refusal,
+    wait_for,
+    write_digits,
+)
+
+FIGURES = ("images", "unreadable", "contrastive_accuracy", "estimated_accuracy", "lower", "upper")
+
+
+def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receiver, db):
+    flags = ("--window", 200, "--webhook", receiver.url, "--accuracy-below", 0.8)
+    daemon = watch(*flags)
+    assert daemon.get("/healthz").status_code == 200
+    assert daemon.metric("estimated_accuracy_ratio") is None
+    files = {path: path.stat() for path in write_digits(incoming, 400)}
+    daemon.wait_for_scored(400)
+    assert daemon.metric("estimated_accuracy_ratio") > 0.9
+    assert daemon.metric("alert_firing", rule="accuracy_drop") == 0
+
+    write_digits(incoming, 200, severity=1, start=400)
+    wait_for(lambda: len(receiver.messages) == 2)
+    assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
+    assert receiver.messages[0]["estimated_accuracy"] == daemon.metric("estimated_accuracy_ratio")
+    assert daemon.stop() == 0
+    assert "FIRING accuracy_drop on default/default" in daemon.log
+    assert "s3cret" not in daemon.log
+    assert json_lines("status", "--db", db, "--json")[0]["firing"] == [
+        "accuracy_below",
+        "accuracy_drop",
+    ]
+
+    daemon = watch(*flags)
+    assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
+    write_digits(incoming, 200, start=600)
+    wait_for(lambda: len(receiver.messages) == 4)
+    rules = ("accuracy_drop", "accuracy_below")
+    assert receiver.events() == [
+        (rule, state) for state in ("firing", "resolved") for rule in rules
+    ]
+    assert daemon.metric("windows_total") == 4
+    assert all(path.stat().st_ctime_ns == stat.st_ctime_ns for path, stat in files.items())
+
+
+def test_estimate_run_and_backfill_agree(watch, bundle, incoming, db):
+    daemon = watch("--window", 100)
+    (incoming / "00000-broken.png").write_bytes(b"junk")
+    for start in range(0, 300, 60):
+        write_digits(incoming, 60, severity=start / 400, start=start)
+        time.sleep(0.2)
+    daemon.wait_for_scored(300)
+    gauge = daemon.metric("last_window_timestamp_seconds")
+    monitor("backfill", "--bundle", bundle, "--db", db, "--window", 100, incoming)
+    once = json_lines("estimate", "--bundle", bundle, "--window", 100, "--json", incoming)
+    stored = json_lines("export", "--db", db, "--format", "jsonl")
+    assert [window["unreadable"] for window in once] == [1, 0, 0]
+    for origin in ("live", "backfill"):
+        figures = [w[name] for w in stored if w["origin"] == origin for name in FIGURES]
+        assert figures == pytest.approx([w[name] for w in once for name in FIGURES], abs=1e-4)
+    assert daemon.metric("last_window_timestamp_seconds") == gauge
+
+
+def test_models_streams_and_kinds_of_window_from_one_config(
+    start_daemon, bundle, tmp_path, receiver
+):
+    for name in ("counted", "timed", "dropped"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "monitor.toml").write_text(f"""
+        webhooks.team.url = "{receiver.url}"
+        [models.a]
+        bundle = "{bundle}"
+        streams.counted = {{ watch = "counted", window = {{ timeout = "2s" }} }}
+        streams.timed = {{ watch = "timed", window = {{ by = "time", every = "2s" }} }}
+        [models.b]
+        bundle = "{bundle}"
+        streams.counted = {{ watch = "counted", alerts = {{ no_data = "1s" }} }}
+        streams.dropped = {{ watch = "dropped", window = {{ by = "folder", settle = "2s" }} }}
+    """)
+    daemon = start_daemon()
+    write_digits(tmp_path / "counted", 7)
+    write_digits(tmp_path / "timed", 9)
+    write_digits(tmp_path / "dropped/monday", 40)
+    write_digits(tmp_path / "dropped/tuesday", 50)
+    daemon.wait_for_scored(7, model="a", stream="counted")
+    daemon.wait_for_scored(9, stream="timed")
+    daemon.wait_for_scored(90, stream="dropped")
+    assert daemon.metric("estimated_accuracy_ratio", model="a", stream="counted") is None
+    assert daemon.metric("backlog_images", model="b", stream="counted") == 7
+    windows = json_lines("export", "--config", tmp_path / "monitor.toml")
+    assert [(w["folder"], w["images"]) for w in windows if w["folder"]] == [
+        ("monday", 40),
+        ("tuesday", 50),
+    ]
+    wait_for(lambda: ("no_data", "firing") in receiver.events())
+
+
+def test_more_files_than_the_kernel_queues_and_a_kill_lose_and_double_nothing(watch, incoming, db):
+    pictures = [encoded(image) for image in digit_images(500)]
+    daemon = watch()
+    daemon.process.send_signal(signal.SIGSTOP)
+    for index in range(20_000):
+        (incoming / f"{index}.png").write_bytes(pictures[index % 500])
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: daemon.metric("windows_total") >= 2)
+    daemon.stop(signal.SIGKILL)
+    daemon = watch()
+    daemon.wait_for_scored(20_000)
+    assert daemon.metric("backlog_images") == 0
+    assert daemon.stop(signal.SIGINT) == 0
+    assert sum(window["images"] for window in json_lines("export", "--db", db)) == 20_000
+
+
+def test_a_missing_root_is_not_ready_until_it_returns(watch, incoming):
+    daemon = watch()
+    os.rmdir(incoming)
+    daemon.wait_for_metric("source_up", 0)
+    assert daemon.get("/readyz").status_code == 503
+    assert str(incoming) in daemon.get("/readyz").text
+    incoming.mkdir()
+    daemon.wait_for_metric("ready", 1)
+
+
+def test_a_second_daemon_is_refused_the_port_and_the_stream(watch, bundle, incoming, db):
+    daemon = watch()
+    again = ("run", "--bundle", bundle, "--watch", incoming, "--db", db, "--listen")
+    assert f"cannot listen on {daemon.address}" in refusal(*again, daemon.address)
+    assert "another monitor process" in refusal(*again, "127.0.0.1:0")

@@ -1,0 +1,217 @@
+"""A stream on a real folder and database, stepped by the test."""
+
+import os
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+from sqlalchemy import select
+from watchdog.observers import Observer
+
+from monitor.daemon.pipeline import Pipeline
+from monitor.settings import StreamSettings
+from monitor.sources.directory import QUIET_SECONDS
+from storage import database as storage_database
+from storage import history, tables
+from storage.database import Database, StorageError
+from tests.helpers import digit_images, encoded, wait_for, write_digits
+
+PICTURES = digit_images(5)
+
+
+class Driver:
+    def __init__(self, database, scorer, settings):
+        self._database = database
+        with database.writing() as connection:
+            stream = history.ensure_stream(connection, "m", "s")
+        self.pipeline = Pipeline(database, stream, scorer, settings, ["log"])
+
+    def step(self):
+        self.pipeline.source.maintain()
+        while self.pipeline.step():
+            pass
+
+    def run_for(self, seconds=3 * QUIET_SECONDS):
+        deadline = time.monotonic() + seconds
+        wait_for(lambda: self.step() or time.monotonic() > deadline)
+
+    def rows(self, *columns):
+        with self._database.reading() as connection:
+            return connection.execute(select(*columns)).all()
+
+    def expect(self, *keys, unreadable=()):
+        """Exactly these are stored, and nothing more follows."""
+
+        def stored():
+            rows = self.rows(tables.images.c.key, tables.images.c.error.is_not(None))
+            return sorted(map(tuple, rows))
+
+        expected = sorted([(key, False) for key in keys] + [(key, True) for key in unreadable])
+        wait_for(lambda: self.step() or len(stored()) >= len(expected))
+        self.run_for()
+        assert stored() == expected
+        assert self.pipeline.report().backlog == 0
+
+    def paged(self):
+        messages = self.rows(tables.notifications.c.payload)
+        return [message["status"] for (message,) in messages if message["rule"] == "accuracy_drop"]
+
+
+@pytest.fixture
+def start(database, scorer, incoming):
+    drivers = []
+
+    def start(database=database, **changes):
+        for earlier in drivers:
+            earlier.pipeline.source.close()
+        settings = {"watch": incoming, "window": {"size": 1, "timeout": 0.1}, "scan_every": 0.5}
+        drivers.append(Driver(database, scorer, StreamSettings(**settings | changes)))
+        drivers[-1].step()
+        return drivers[-1]
+
+    yield start
+    drivers[-1].pipeline.source.close()
+
+
+def test_events_alone_find_new_files_and_old_ones_count_too(start, incoming):
+    PICTURES[0].save(incoming / "old.png")
+    stream = start(scan_every="1h")
+    PICTURES[0].save(incoming / "same bytes.JPG", "PNG")
+    PICTURES[1].save(incoming / os.fsdecode(b"caf\xe9.png"))
+    os.link(incoming / "old.png", incoming / "link.png")
+    (incoming / "new").mkdir()
+    PICTURES[2].save(incoming / "new/a.png")
+    PICTURES[3].save(incoming / "._a.png")
+    stream.expect("old.png", "same bytes.JPG", "caf\\xe9.png", "link.png", "new/a.png")
+
+
+def test_with_no_watches_left_the_scan_finds_files(start, incoming, monkeypatch):
+    def refuse(self):
+        raise OSError("inotify watch limit reached")
+
+    monkeypatch.setattr(Observer, "start", refuse)
+    stream = start()
+    PICTURES[0].save(incoming / "a.png")
+    stream.expect("a.png")
+
+
+@pytest.mark.parametrize(("format", "cut"), [("JPEG", -60), ("JPEG", 0), ("PNG", -8)])
+def test_a_file_written_with_a_pause_is_scored_once(start, incoming, format, cut):
+    stream, data = start(), encoded(PICTURES[0], format)
+    (incoming / "a.jpg").write_bytes(data[:cut])
+    stream.run_for(1.5)
+    with (incoming / "a.jpg").open("ab") as file:
+        file.write(data[cut:])
+    stream.expect("a.jpg")
+
+
+def test_a_file_that_stays_broken_is_counted_once_and_scored_when_repaired(start, incoming):
+    stream = start(write_grace=0.5)
+    (incoming / "a.png").write_bytes(b"junk")
+    stream.expect(unreadable=["a.png"])
+    os.utime(incoming / "a.png")
+    stream.expect(unreadable=["a.png"])
+    PICTURES[0].save(incoming / "a.png")
+    stream.expect("a.png", unreadable=["a.png"])
+
+
+def test_rsyncs_hidden_name_and_old_mtime(start, incoming):
+    stream = start()
+    PICTURES[0].save(incoming / ".a.png.X1y2", "PNG")
+    os.utime(incoming / ".a.png.X1y2", (1e9, 1e9))
+    stream.run_for()
+    (incoming / ".a.png.X1y2").rename(incoming / "a.png")
+    stream.expect("a.png")
+
+
+def test_a_folder_moved_in_and_then_added_to(start, incoming, tmp_path):
+    stream = start()
+    write_digits(tmp_path / "batch", 2)
+    (tmp_path / "batch").rename(incoming / "batch")
+    stream.run_for()
+    PICTURES[3].save(incoming / "batch/late.png")
+    stream.expect("batch/00000.png", "batch/00001.png", "batch/late.png")
+
+
+def test_a_folder_renamed_once_it_is_whole_loses_nothing(start, incoming):
+    stream = start()
+    write_digits(incoming / "partial", 2)
+    wait_for(lambda: stream.pipeline.source.backlog == 2)
+    (incoming / "partial").rename(incoming / "done")
+    stream.expect("done/00000.png", "done/00001.png")
+
+
+def test_each_new_content_of_one_name_is_an_image_even_within_one_window(start, incoming):
+    stream = start(window={"size": 3})
+    for picture in (PICTURES[0], PICTURES[1], PICTURES[1], PICTURES[0]):
+        picture.save(incoming / "latest.png")
+        stream.run_for()
+    stream.expect(*["latest.png"] * 3)
+    start().expect(*["latest.png"] * 3)
+
+
+def test_a_file_that_vanishes_is_counted(start, incoming):
+    stream = start()
+    PICTURES[0].save(incoming / "a.png")
+    (incoming / "a.png").unlink()
+    stream.expect(unreadable=["a.png"])
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_a_root_that_is_replaced_counts_nothing_twice(start, incoming, noticed):
+    write_digits(incoming, 1)
+    stream = start(scan_every="1h")
+    stream.expect("00000.png")
+    shutil.rmtree(incoming)
+    if noticed:
+        stream.step()
+        assert "cannot watch" in stream.pipeline.report().problem
+    write_digits(incoming, 2)
+    stream.expect("00000.png", "00001.png")
+    write_digits(incoming, 1, start=2)
+    stream.expect("00000.png", "00001.png", "00002.png")
+    assert stream.pipeline.report().problem is None
+
+
+def test_a_restart_reads_an_open_window_again_and_no_stored_one(start, incoming):
+    paths = write_digits(incoming, 5)
+    assert start(window={"size": 3}).pipeline.report().backlog == 2
+    start(window={"size": 2}).expect(*(path.name for path in paths))
+
+
+def test_a_locked_database_loses_nothing(start, incoming, db, monkeypatch):
+    monkeypatch.setattr(storage_database, "BUSY_SECONDS", 0.1)
+    with Database(db) as impatient, closing(sqlite3.connect(impatient.path)) as other:
+        stream = start(impatient, scan_every="1h")
+        other.execute("BEGIN IMMEDIATE")
+        write_digits(incoming, 2)
+        with pytest.raises(StorageError, match="locked"):
+            stream.run_for(30)
+        other.rollback()
+        stream.expect("00000.png", "00001.png")
+
+
+@pytest.mark.parametrize(("severities", "paged"), [((1, 0), []), ((1, 0, 1, 1), ["firing"])])
+@pytest.mark.parametrize("arrival", ["while stopped", "late"])
+def test_a_catch_up_pages_only_for_its_newest_state(
+    start, incoming, tmp_path, severities, paged, arrival
+):
+    settings = {"window": {"size": 200}}
+    for number, severity in enumerate(severities):
+        for path in write_digits(tmp_path / "backlog", 200, severity, start=200 * number):
+            if arrival == "late":
+                os.utime(path, (1e9 + int(path.stem),) * 2)
+    stream = start(**settings) if arrival == "late" else None
+    (tmp_path / "backlog").rename(incoming / "backlog")
+    stream = stream or start(**settings)
+    stream.expect(*(f"backlog/{index:05}.png" for index in range(200 * len(severities))))
+    assert stream.paged() == paged
+
+
+def test_a_catch_up_that_ends_in_a_short_window_still_pages(start, incoming):
+    write_digits(incoming, 250, severity=1)
+    stream = start(window={"size": 200})
+    stream.run_for()
+    assert stream.paged() == ["firing"]

@@ -1,0 +1,56 @@
+import os
+
+import pytest
+
+from monitor.errors import MonitorError
+from monitor.sources.files import list_images, walk_images
+from monitor.sources.item import printable
+from monitor.sources.labelled import list_labelled
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_images_are_listed_in_name_order_and_clutter_is_not(tmp_path):
+    wanted = ["A.JPG", "b c.jpeg", os.fsdecode(b"caf\xe9.png"), "sub/é.webp"]
+    clutter = ["Thumbs.db", ".DS_Store", "._x.jpg", "__MACOSX/a.jpg", "a.json", "a.jpg.part"]
+    touch(tmp_path, *reversed(wanted), *clutter, ".hidden/a.png")
+    os.mkfifo(tmp_path / "pipe.png")
+    assert list(walk_images(str(tmp_path))) == wanted
+    assert printable(wanted[2]) == "caf\\xe9.png"
+
+
+def test_links_are_followed_and_loops_end(tmp_path):
+    touch(tmp_path, "root/a.png", "elsewhere/b.png")
+    (tmp_path / "root/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "root/loop").symlink_to(tmp_path / "root")
+    (tmp_path / "root/self.png").symlink_to("self.png")
+    assert list(walk_images(str(tmp_path / "root"))) == ["a.png", "linked/b.png"]
+
+
+def test_paths_that_overlap_count_once(tmp_path):
+    touch(tmp_path, "day/a.png", "b.png")
+    assert len(list_images([tmp_path, tmp_path / "day", tmp_path / "day/../b.png"])) == 2
+
+
+def test_classes_are_matched_by_name_not_position(tmp_path):
+    touch(tmp_path, "10/a.png", "2/b.png", "CAFE\u0301/c.png", "__MACOSX/2/._b.png", "notes.txt")
+    assert list_labelled(tmp_path, ["1", "2", "10", "café"]).labels == [2, 1, 3]
+
+
+def test_folders_that_differ_in_case_are_one_class(tmp_path):
+    touch(tmp_path, "Cat/a.png", "cat/b.png", "dog/c.png")
+    files = list_labelled(tmp_path)
+    assert (files.classes, files.labels) == (["cat", "dog"], [0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("fox/a.png", "does not know: fox"), ("a.png", "in no class folder")]
+)
+def test_an_image_with_no_known_class_is_refused(tmp_path, name, complaint):
+    touch(tmp_path, "cat/a.png", name)
+    with pytest.raises(MonitorError, match=complaint):
+        list_labelled(tmp_path, ["cat", "dog"])

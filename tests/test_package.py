@@ -1,0 +1,69 @@
+import ast
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, program
+
+
+def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    site = tmp_path / "site"
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--target",
+        site,
+        ROOT,
+    ]
+    subprocess.run(install, check=True, capture_output=True)
+    environment = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+
+    def run(*command):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert str(site) in run(sys.executable, "-c", "import storage; print(storage.__file__)")
+    rows = re.findall(r"^(?:clean|\d+% degraded) .*", run(site / "bin/monitor", "demo"), re.M)
+    assert not any("FIRING" in row for row in rows[:2])
+    assert any("FIRING accuracy_drop" in row for row in rows[2:-2])
+    assert "RESOLVED accuracy_drop" in rows[-2] + rows[-1]
+
+
+@pytest.mark.parametrize(
+    ("package", "forbidden"), [("storage", {"alerts", "monitor"}), ("alerts", {"monitor"})]
+)
+def test_imports_run_one_way(package, forbidden):
+    imported = set()
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+            elif isinstance(node, ast.Import):
+                imported.update(alias.name.partition(".")[0] for alias in node.names)
+    assert "storage" in imported
+    assert not imported & forbidden
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = (ROOT / "deploy/monitor.service").read_text()
+    (tmp_path / "monitor.service").write_text(
+        unit.replace("/opt/monitor/bin/monitor", sys.executable)
+    )
+    verify = [
+        program("systemd-analyze"),
+        "verify",
+        "--recursive-errors=no",
+        tmp_path / "monitor.service",
+    ]
+    done = subprocess.run(verify, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
