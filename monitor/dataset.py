@@ -37,6 +37,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def size(self) -> int:
+        return int(self.store.shape[1])
+
     def pixels(self, indices: Indices) -> Pixels:
         return np.asarray(self.store[self.rows[indices]])
 

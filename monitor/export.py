@@ -30,7 +30,7 @@ def write_csv(connection: Connection, out: TextIO) -> None:
         out, ["model", "stream", "origin", *(field.name for field in fields(WindowResult))]
     )
     for record in _records(connection):
-        rows.write(record | {"estimates": json.dumps(record["estimates"])})
+        rows.write(record | {name: json.dumps(record[name]) for name in ("estimates", "classes")})
 
 
 def write_openmetrics(connection: Connection, out: TextIO) -> None:

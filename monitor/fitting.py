@@ -1,68 +1,60 @@
-"""The training loop: cross-entropy + λ·InfoNCE on one shared backbone."""
+"""The training loop."""
 
-import math
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from monitor.dataset import Dataset
 from monitor.errors import MonitorError
 from monitor.imaging.ops import to_images
-from monitor.imaging.views import DRAWS, ViewSettings, nudged, simclr_views
-from monitor.models.network import Network
-from monitor.models.simclr import info_nce
+from monitor.models.device import place
 from monitor.progress import progress_bar
 
-SIMCLR_WEIGHT = 0.5
-"""The paper's λ. It states no value."""
-
-
-def training_batch_size(size: int) -> int:
-    return 128 if size <= 64 else 32
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From a batch of images and their labels."""
+CHECK_EVERY = 100
 
 
 def fit(
-    network: Network,
+    network: nn.Module,
+    loss_of: Loss,
     data: Dataset,
     *,
-    epochs: int,
+    title: str,
+    steps: int,
+    batch_size: int,
     learning_rate: float,
     device: torch.device,
-    mixed_precision: bool,
 ) -> None:
     """Train in place. Randomness comes from torch's global generator."""
-    network.place(device).train()
-    batches = math.ceil(len(data) / training_batch_size(data.store.shape[1]))
-    steps = epochs * batches
+    place(network, device).train()
     optimiser = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (0.1 * steps + 1), 1 - step / steps)
     )
-    with progress_bar("Training", steps, "step") as bar:
-        for epoch in range(1, epochs + 1):
-            total = torch.zeros((), device=device)
-            for chosen in torch.randperm(len(data)).tensor_split(batches):
-                images = to_images(data.pixels(chosen.numpy()), device)
-                labels = torch.from_numpy(data.labels[chosen.numpy()]).to(device)
-                loss = _loss(network, images, labels, mixed_precision)
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                schedule.step()
-                total += loss.detach()
-                bar.update()
-            if not total.isfinite():
-                raise MonitorError(f"training diverged in epoch {epoch}; try another --seed")
-            bar.set_postfix(epoch=f"{epoch}/{epochs}", loss=float(total) / batches, refresh=False)
-    network.eval()
+    with progress_bar(title, steps, "step") as bar:
+        for step, chosen in enumerate(islice(_batches(len(data), batch_size), steps), 1):
+            images = to_images(data.pixels(chosen.numpy()), device)
+            loss = loss_of(images, torch.from_numpy(data.labels[chosen.numpy()]).to(device))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+            # Reading the loss makes the CPU wait for a GPU, so it is done rarely.
+            if step % CHECK_EVERY == 0 or step == steps:
+                if not loss.isfinite():
+                    raise MonitorError(f"training diverged by step {step}; try another --seed")
+                bar.set_postfix(loss=loss.item(), refresh=False)
+            bar.update()
+    network.eval().cpu()
 
 
-def _loss(network: Network, images: Tensor, labels: Tensor, mixed_precision: bool) -> Tensor:
-    """Each image is paired with one view of itself, as it will be when it is scored."""
-    draws = torch.rand(len(images), 3 + DRAWS, device=images.device)
-    clean, views = nudged(images, draws[:, :3]), simclr_views(images, draws[:, 3:], ViewSettings())
-    with torch.autocast(images.device.type, torch.bfloat16, enabled=mixed_precision):
-        logits, embeddings = network(torch.cat([clean, views]))
-    classification = functional.cross_entropy(logits[: len(images)].float(), labels)
-    return classification + SIMCLR_WEIGHT * info_nce(embeddings.float())
+def steps_per_epoch(images: int, batch_size: int) -> int:
+    return -(-images // batch_size)
+
+
+def _batches(images: int, batch_size: int) -> Iterator[Tensor]:
+    while True:
+        yield from torch.randperm(images).tensor_split(steps_per_epoch(images, batch_size))

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+import numpy as np
+
 from monitor.bundle.bundle import Bundle
 from monitor.errors import MonitorError
-from monitor.estimators.registry import DEFAULT_ESTIMATOR
+from monitor.estimators.base import Array, Prediction
+from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
+from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
-from monitor.models.device import batch_size_for, pick_device
+from monitor.models.device import batch_size_for, for_inference, pick_device
 from monitor.scoring.passes import Passes
-from monitor.scoring.top1 import Evidence, Matcher
+from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
 from monitor.settings import MIN_IMAGES
 from monitor.sources.item import Item, printable
@@ -35,20 +39,24 @@ class Scorer:
         self.device = pick_device(device)
         self._architecture = bundle.classifier.architecture
         self.batch_size = batch_size_for(self.device, self._architecture.preprocessing.size)
-        summary = bundle.calibration.summary
-        self.reference_accuracy = summary.reference_accuracy
-        self._fitted = {fitted.name: fitted for fitted in summary.estimators}
-        self._estimator = estimator or DEFAULT_ESTIMATOR
-        if self._estimator not in self._fitted:
-            known = ", ".join(self._fitted)
-            raise MonitorError(f"unknown estimator {self._estimator!r}; this bundle has {known}")
-        if not (chosen := self._fitted[self._estimator]).trusted:
+        calibration = bundle.calibration
+        self.reference_accuracy = calibration.summary.reference_accuracy
+        fitted = {each.name: each for each in calibration.summary.estimators}
+        name = estimator or DEFAULT_ESTIMATOR
+        if name not in fitted:
+            raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
+        self._chosen, self._beside = fitted[name], fitted[ALWAYS_REPORTED]
+        if not self._chosen.trusted:
             log.warning(
-                "%s fitted this model badly (r = %.2f): do not trust it", chosen.name, chosen.r
+                "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
             )
-        model = bundle.classifier.network.for_inference(self.device)
-        self._passes = Passes(model, self.device, self._architecture.views)
-        self._match = Matcher(summary.group_size, summary.repeat_distance, bundle.calibration.bank)
+        model = for_inference(bundle.classifier.network, self.device)
+        witness = (
+            calibration.witness.ready_on(self.device)
+            if self._chosen.estimator.needs_witness
+            else None
+        )
+        self._passes = Passes(model, self.device, self._architecture.views, witness)
 
     def measure(self, items: Sequence[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""
@@ -67,7 +75,7 @@ class Scorer:
             images=len(window.scored),
             unreadable=len(window.unreadable),
             reference_accuracy=self.reference_accuracy,
-            estimator=self._estimator,
+            estimator=self._chosen.name,
             bundle=self.bundle.id,
             folder=printable(window.folder),
             first_image_at=min(times),
@@ -76,41 +84,60 @@ class Scorer:
         )
         images = []
         if window.scored:
-            evidence = self._match(window.signals())
-            result = self._with_estimate(result, evidence)
-            images = self._image_results(window, evidence)
+            evidence = self.bundle.calibration.matcher(window.signals())
+            result, chances = replace(result, distinct_images=evidence.distinct), None
+            if result.images >= MIN_IMAGES:
+                prediction = self._chosen.estimator(evidence)
+                result, chances = (
+                    self._with_estimate(result, evidence, prediction),
+                    prediction.per_image,
+                )
+            images = self._image_results(window, evidence, chances)
         for reading in (image.reading for image in window.unreadable):
             key = printable(reading.item.key)
             log.warning("Unreadable image %r: %s", key, reading.error)
-            images.append(ImageResult(key, reading.item.made_at, None, None, None, reading.error))
+            images.append(ImageResult(key, reading.item.made_at, error=reading.error))
         return Scored(result, images)
 
-    def _with_estimate(self, result: WindowResult, evidence: Evidence) -> WindowResult:
-        result = replace(result, distinct_images=evidence.distinct)
-        if result.images < MIN_IMAGES:
-            return result
-        predictions = {name: fit.estimator.predict(evidence) for name, fit in self._fitted.items()}
-        chosen = predictions[self._estimator]
-        lower, upper = self._fitted[self._estimator].band.around(chosen)
+    def _with_estimate(
+        self, result: WindowResult, evidence: Evidence, prediction: Prediction
+    ) -> WindowResult:
+        lower, upper = self._chosen.band.around(prediction)
+        classes = {}
+        if prediction.per_image is not None:
+            predicted = evidence.signals.predicted
+            counts, sums = np.bincount(predicted), np.bincount(predicted, prediction.per_image)
+            classes = {
+                name: {"images": int(images), "estimated_accuracy": float(total / images)}
+                for name, images, total in zip(
+                    self._architecture.classes, counts, sums, strict=False
+                )
+                if images
+            }
         return replace(
             result,
-            estimated_accuracy=chosen.accuracy,
+            estimated_accuracy=prediction.accuracy,
             lower=lower,
             upper=upper,
             contrastive_accuracy=evidence.top1,
-            estimates={name: prediction.accuracy for name, prediction in predictions.items()},
-            out_of_range=not chosen.in_range,
+            estimates={
+                self._chosen.name: prediction.accuracy,
+                self._beside.name: self._beside.estimator(evidence).accuracy,
+            },
+            classes=classes,
+            out_of_range=not prediction.in_range,
         )
 
-    def _image_results(self, window: Window, evidence: Evidence) -> list[ImageResult]:
-        classes, signals = self._architecture.classes, evidence.signals
-        return [
-            ImageResult(printable(item.key), item.made_at, classes[label], confidence, hit, None)
-            for item, label, confidence, hit in zip(
-                (image.reading.item for image in window.scored),
-                signals.predicted.tolist(),
-                signals.confidence.tolist(),
-                evidence.hits.tolist(),
-                strict=True,
-            )
-        ]
+    def _image_results(
+        self, window: Window, evidence: Evidence, chances: Array | None
+    ) -> list[ImageResult]:
+        signals, items = evidence.signals, [image.reading.item for image in window.scored]
+        columns = (
+            [printable(item.key) for item in items],
+            [item.made_at for item in items],
+            [self._architecture.classes[label] for label in signals.predicted.tolist()],
+            softmax(signals.logits).max(1).tolist(),
+            [None] * len(items) if chances is None else chances.tolist(),
+            evidence.hits.tolist(),
+        )
+        return [ImageResult(*row) for row in zip(*columns, strict=True)]

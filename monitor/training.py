@@ -3,17 +3,19 @@
 import logging
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from monitor.dataset import MIN_HELD_OUT, Dataset, load_dataset, typical_size
 from monitor.errors import MonitorError
-from monitor.fitting import fit, training_batch_size
+from monitor.fitting import fit, steps_per_epoch
 from monitor.imaging.decode import Preprocessing
 from monitor.models.backbones import find_backbone
 from monitor.models.classifier import Architecture, Classifier
 from monitor.models.device import has_fast_bfloat16
 from monitor.models.pretrained import fetch_pretrained
+from monitor.models.simclr import joint_loss
 from monitor.sources.labelled import LabelledFiles
 
 log = logging.getLogger(__name__)
@@ -68,19 +70,22 @@ def train(files: LabelledFiles, recipe: Recipe, device: torch.device) -> tuple[C
     torch.manual_seed(recipe.seed)
     architecture = Architecture(backbone=name, classes=files.classes, preprocessing=preprocessing)
     network = architecture.build()
-    batch_size = training_batch_size(preprocessing.size)
+    batch_size = 128 if preprocessing.size <= 64 else 32
     if pretrained:
         network.backbone.load_state_dict(pretrained.weights)
         epochs, rate = FINE_TUNING_EPOCHS, FINE_TUNING_RATE * math.sqrt(batch_size / 32)
     else:
         enough = backbone.min_steps * batch_size / len(seen)
         epochs, rate = max(SCRATCH_EPOCHS, math.ceil(enough)), SCRATCH_RATE
+    mixed_precision = backbone.gains_from_bfloat16 and has_fast_bfloat16(device)
     fit(
         network,
+        partial(joint_loss, network, architecture.views, mixed_precision),
         seen,
-        epochs=recipe.epochs or epochs,
+        title="Training",
+        steps=(recipe.epochs or epochs) * steps_per_epoch(len(seen), batch_size),
+        batch_size=batch_size,
         learning_rate=rate,
         device=device,
-        mixed_precision=backbone.gains_from_bfloat16 and has_fast_bfloat16(device),
     )
-    return Classifier(architecture, network.cpu(), seen.hashes), data
+    return Classifier(architecture, network, seen.hashes), data

@@ -37,6 +37,8 @@ class WindowResult:
     upper: float | None = None
     contrastive_accuracy: float | None = None
     estimates: dict[str, float] = field(default_factory=dict)
+    classes: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By predicted class: its `images`, and the `estimated_accuracy` of those."""
     out_of_range: bool = False
     reference_accuracy: float
     estimator: str
@@ -50,10 +52,11 @@ class WindowResult:
 class ImageResult(NamedTuple):
     key: str
     made_at: float
-    predicted: str | None
-    confidence: float | None
-    contrastive_hit: bool | None
-    error: str | None
+    predicted: str | None = None
+    confidence: float | None = None
+    probability_correct: float | None = None
+    contrastive_hit: bool | None = None
+    error: str | None = None
 
 
 class LedgerEntry(NamedTuple):

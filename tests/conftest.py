@@ -22,7 +22,9 @@ def labelled(tmp_path_factory):
 @pytest.fixture(scope="session")
 def training(labelled, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained") / "bundle"
-    return out, monitor("train", "--data", labelled, "--out", out, "--epochs", 60, "--offline")
+    return out, monitor(
+        "train", "--data", labelled, "--out", out, "--epochs", 60, "--sets", 204, "--offline"
+    )
 
 
 @pytest.fixture(scope="session")

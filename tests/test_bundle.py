@@ -20,7 +20,7 @@ def copy(bundle, tmp_path):
         (lambda m: m.update(format_version=99), "format 99.*upgrade"),
         (lambda m: m.pop("files"), "lacks"),
         (lambda m: m.pop("calibration"), "calibration: Field required"),
-        (lambda m: m["files"].pop("weights"), "no 'weights' file"),
+        (lambda m: m["files"].pop("weights.safetensors"), "lacks 'weights"),
         (lambda m: m["files"].update(weights="../elsewhere"), "missing"),
         (lambda m: m["model"]["classes"].append("extra"), "do not fit"),
     ],
@@ -44,7 +44,7 @@ def test_a_half_copied_file_is_detected(copy, pattern, complaint):
 
 
 def test_a_write_that_fails_leaves_the_old_bundle_whole(tmp_path, monkeypatch):
-    write_folder(tmp_path, {"note": "old"}, {"weights": b"old"})
+    write_folder(tmp_path, {"note": "old"}, {"weights.safetensors": b"old"})
     write_whole = bundle_folder._write_whole
 
     def fail_on_the_manifest(path, data):
@@ -54,8 +54,8 @@ def test_a_write_that_fails_leaves_the_old_bundle_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(bundle_folder, "_write_whole", fail_on_the_manifest)
     with pytest.raises(OSError, match="disk full"):
-        write_folder(tmp_path, {"note": "new"}, {"weights": b"new"})
-    assert read_folder(tmp_path).parts == {"weights": b"old"}
+        write_folder(tmp_path, {"note": "new"}, {"weights.safetensors": b"new"})
+    assert read_folder(tmp_path).parts == {"weights.safetensors": b"old"}
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])

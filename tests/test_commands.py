@@ -3,31 +3,42 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+from PIL import Image
 
+from monitor.demo.digits import write_labelled
+from monitor.estimators.registry import ESTIMATORS
 from storage import history
 from storage.records import ImageResult
-from tests.helpers import monitor, production_digits, refusal, window_result, write_digits
+from tests.helpers import (
+    digit_images,
+    json_lines,
+    monitor,
+    production_digits,
+    refusal,
+    window_result,
+    write_digits,
+)
 
 
 @pytest.fixture
 def stored(database, db):
     with database.writing() as connection:
         stream = history.ensure_stream(connection, "=cmd()", "gate")
-        history.add_window(
-            connection, stream, window_result(0.875), [ImageResult("a", 1, "x", 1, True, None)]
-        )
+        history.add_window(connection, stream, window_result(0.875), [ImageResult("a", 1.0, "cat")])
     return db
 
 
 def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
     write_digits(tmp_path / "=sum", 61)
     (tmp_path / "=sum/empty.png").touch()
-    options = ("--bundle", bundle, "--window", 60, "--predictions", "out.csv")
+    options = ("--bundle", bundle, "--window", 60, "--predictions", "out.csv", "--per-class")
     lines = monitor("estimate", *options, "=sum", cwd=tmp_path).stdout.splitlines()
     assert re.match(r"1 +60 +0 +\d+\.\d% +\d+\.\d% to \d+\.\d%", lines[2])
     assert re.match(r"2 +1 +1 +too few images", lines[3])
+    assert re.match(r"1 +0 +\d+ +\d+\.\d%", lines[7])
     *rows, empty = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
     assert rows[0]["path"] == "'=sum/00000.png"
     assert (
@@ -37,7 +48,29 @@ def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
         )
         > 54
     )
+    assert 0 < float(rows[0]["probability_correct"]) <= 1
     assert (empty["predicted"], empty["error"]) == ("", "the file is empty")
+
+
+def test_evaluate_measures_every_estimator(bundle, tmp_path):
+    images = digit_images(500, severity=0.9)
+    shifted = [
+        replace(digit, image=image)
+        for digit, image in zip(production_digits(), images, strict=True)
+    ]
+    write_labelled(shifted, tmp_path / "$fog$")
+    command = ("evaluate", "--bundle", bundle, "--window", 240, tmp_path / "$fog$")
+    (record,) = json_lines(*command, "--json", "--plot", tmp_path / "plot.png")
+    assert (record["windows"], record["images"], set(record["estimators"])) == (
+        2,
+        480,
+        set(ESTIMATORS),
+    )
+    fused = record["estimators"]["fused"]
+    assert fused["bias"] == pytest.approx(fused["estimate"] - record["true_accuracy"])
+    assert fused["mae"] < 0.05
+    assert Image.open(tmp_path / "plot.png").width > 1000
+    assert re.search(rf"fused +{fused['estimate']:.1%}", monitor(*command).stdout)
 
 
 def test_status_and_csv_show_what_is_stored(stored):

@@ -57,7 +57,7 @@ def test_prometheus_scrapes_the_estimate_and_the_alert(watch, incoming, tmp_path
 
 
 def test_an_export_loads_with_every_window(database, db, tmp_path):
-    rows = [ImageResult("a", 1, "x", 1, True, None)]
+    rows = [ImageResult("a", 1.0, "cat")]
     with database.writing() as connection:
         stream = history.ensure_stream(connection, "m", AWKWARD_NAME, "abc")
         for offset, estimate in ((60, 0.7), (0, 0.9), (0, 0.8), (30, None)):

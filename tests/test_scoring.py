@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 
 from monitor.errors import MonitorError
 from monitor.imaging.decode import Preprocessing
 from monitor.imaging.views import ViewSettings
-from monitor.models.device import pick_device
+from monitor.models.device import for_inference, pick_device
 from monitor.models.network import Network, Outputs
+from monitor.scorer import Scorer
 from monitor.scoring.passes import Passes
 from monitor.scoring.top1 import Matcher
 from monitor.settings import WindowSettings
@@ -51,16 +53,56 @@ def with_sensor_noise(image, random):
 def test_a_healthy_window_reads_healthy(score):
     scored = score(digit_images(500))
     result = scored.result
-    assert result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.05)
+    assert result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.015)
     assert result.lower <= true_accuracy(scored) <= result.upper
     assert not result.out_of_range
 
 
 def test_the_estimate_follows_a_drop(score):
     scored = score(digit_images(500, severity=1))
-    assert true_accuracy(scored) < 0.7
-    assert scored.result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.2)
+    assert true_accuracy(scored) < 0.75
+    assert scored.result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.05)
     assert scored.result.upper < scored.result.reference_accuracy - 0.05
+
+
+def test_the_papers_estimator_reads_a_healthy_window_healthy_without_the_witness(scorer, tmp_path):
+    write_digits(tmp_path, 500)
+    plain = Scorer(scorer.bundle, estimator="contrastive")
+    (window,) = split_into_windows(plain.measure(list_images([tmp_path])), WindowSettings())
+    result = plain.score(window).result
+    assert window.signals().witness.size == 0
+    assert result.estimates == {"contrastive": pytest.approx(result.reference_accuracy, abs=0.06)}
+
+
+def test_a_window_of_one_class_reads_healthy(score):
+    sevens = [digit.image for digit in production_digits() if digit.label == "7"]
+    assert score(sevens).result.estimated_accuracy > 0.93
+
+
+def test_the_images_that_are_wrong_are_the_ones_it_doubts(score):
+    scored = score(digit_images(500, severity=0.9))
+    pairs = zip(scored.images, production_digits(), strict=True)
+    right = [image.predicted == digit.label for image, digit in pairs]
+    chances = [image.probability_correct for image in scored.images]
+    assert roc_auc_score(right, chances) > 0.85
+    assert np.mean(chances) == pytest.approx(scored.result.estimated_accuracy, abs=1e-6)
+    for name, entry in scored.result.classes.items():
+        mine = [image.predicted == name for image in scored.images]
+        assert entry["images"] == sum(mine)
+        assert entry["estimated_accuracy"] == pytest.approx(np.mean(right, where=mine), abs=0.2)
+
+
+def test_a_smaller_window_has_a_wider_interval(score):
+    small, large = (score(digit_images(count, severity=0.7)).result for count in (40, 500))
+    assert small.upper - small.lower > 1.2 * (large.upper - large.lower)
+
+
+@pytest.mark.parametrize(("level", "spread"), [(0, 0), (255, 0), (20, 2), (128, 60)])
+def test_blank_frames_and_noise_read_low_and_out_of_range(score, level, spread):
+    frames = np.random.default_rng(0).normal(level, spread, (200, 20, 20)).clip(0, 255)
+    result = score([Image.fromarray(frame.astype(np.uint8)) for frame in frames]).result
+    assert result.estimated_accuracy < 0.3
+    assert (result.out_of_range, result.lower) == (True, 0)
 
 
 def test_names_and_order_do_not_matter(score):
@@ -118,14 +160,14 @@ def test_top1_has_the_same_number_of_negatives_at_any_window_size(window_of, cou
             embeddings=random.standard_normal(shape, np.float32),
             view_embeddings=random.standard_normal(shape, np.float32),
         )
-        match = Matcher(8, 0.01, noise.take(np.arange(8)))
+        match = Matcher(8, 0.01, 0, noise.take(np.arange(8)))
         top1.append(match(noise.take(np.arange(8, 8 + (3 if count == 20 else count)))).top1)
     assert np.mean(top1) == pytest.approx(1 / 8, abs=0.035)
 
 
 def test_a_model_that_returns_nan_is_an_error():
     def model(images):
-        return Outputs(torch.full((len(images), 3), torch.nan), torch.ones(len(images), 4))
+        return Outputs(torch.full((len(images), 3), torch.nan), *torch.ones(2, len(images), 4))
 
     with pytest.raises(MonitorError, match="NaN"):
         Passes(model, CPU, ViewSettings())(np.zeros((2, 16, 16, 3), np.uint8))
@@ -139,7 +181,7 @@ def test_the_inference_copy_computes_what_the_network_does(backbone, size):
     with torch.no_grad():
         network(images)  # Moves the batch norms' statistics off their starting values.
         torch.testing.assert_close(
-            network.for_inference(CPU)(images), network.eval()(images), atol=1e-4, rtol=1e-3
+            for_inference(network, CPU)(images), network.eval()(images), atol=1e-4, rtol=1e-3
         )
 
 

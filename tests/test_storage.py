@@ -13,7 +13,7 @@ from storage.records import ImageResult, LedgerEntry
 from storage.tables import REVISION, metadata
 from tests.helpers import window_result
 
-ROWS = [ImageResult("a.png", 1.0, "cat", 0.9, True, None)]
+ROWS = [ImageResult("a.png", 1.0, "cat")]
 
 
 @pytest.fixture

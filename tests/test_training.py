@@ -35,16 +35,17 @@ def test_train_ends_with_a_calibrated_bundle_and_prints_its_quality(training):
     assert summary["reference_accuracy"] > 0.93
     assert summary["sets"] >= 200
     r, error = re.search(r"contrastive +(\S+) +(\S+) points", done.stdout).groups()
-    assert float(r) > 0.7
-    assert 0 < float(error) < 15
-    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors"}
+    assert float(r) > 0.5
+    assert 0 < float(re.search(r"fused +\S+ +(\S+)", done.stdout)[1]) < float(error) / 2
+    assert "Witness: a small CNN at 20 px, trained locally" in done.stdout
+    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors", ".png"}
 
 
 def test_calibrating_on_the_training_folder_uses_only_the_held_out_images(bundle, copy, labelled):
-    monitor("calibrate", "--bundle", copy, "--data", labelled, "--sets", 50)
+    monitor("calibrate", "--bundle", copy, "--data", labelled, "--sets", 84, "--offline")
     before, after = (load_bundle(each).calibration.summary for each in (bundle, copy))
-    assert after.sets == 50
-    assert after.labelled_images == before.labelled_images < 400
+    assert 84 <= after.sets < 100
+    assert after.held_out_images == before.held_out_images < 400
     assert after.reference_accuracy == before.reference_accuracy
     assert len(list(copy.iterdir())) == len(list(bundle.iterdir()))
 

@@ -1,16 +1,22 @@
 """What a bundle holds. It is JSON and safetensors, so loading it runs no code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.numpy
 import safetensors.torch
 from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import nn
 
 from monitor.bundle.folder import damaged, read_folder, write_folder
 from monitor.calibration.result import Calibration, Summary
 from monitor.errors import describe_invalid
+from monitor.estimators.base import Array
 from monitor.models.classifier import Architecture, Classifier
+from monitor.models.witness import Witness, WitnessSpec
 from monitor.scoring.signals import Signals
 
 
@@ -18,6 +24,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     model: Architecture
+    witness: WitnessSpec
     calibration: Summary
 
 
@@ -30,32 +37,72 @@ class Bundle:
 
 
 def save_bundle(folder: Path, classifier: Classifier, calibration: Calibration) -> None:
-    manifest = Manifest(model=classifier.architecture, calibration=calibration.summary)
-    weights = {name: value.contiguous() for name, value in classifier.network.state_dict().items()}
+    manifest = Manifest(
+        model=classifier.architecture,
+        witness=calibration.witness.spec,
+        calibration=calibration.summary,
+    )
+    arrays: dict[str, Array] = {}
+    document = _take_arrays_out(manifest.model_dump(), arrays)
     parts = {
-        "weights": safetensors.torch.save(weights),
-        "training": safetensors.numpy.save({"hashes": classifier.trained_on}),
-        "bank": safetensors.numpy.save(vars(calibration.bank)),
+        "weights.safetensors": _weights(classifier.network),
+        "training.safetensors": safetensors.numpy.save({"hashes": classifier.trained_on}),
+        "witness.safetensors": _weights(calibration.witness),
+        "negatives.safetensors": safetensors.numpy.save(vars(calibration.negatives)),
+        "arrays.safetensors": safetensors.numpy.save(arrays),
+        "scatter.png": calibration.scatter,
     }
-    write_folder(folder, manifest.model_dump(mode="json"), parts)
+    write_folder(folder, document, parts)
 
 
 def load_bundle(folder: Path) -> Bundle:
     contents = read_folder(folder)
+    parts = contents.parts
     try:
-        manifest = Manifest.model_validate(contents.manifest)
-        network = manifest.model.build()
-        network.load_state_dict(safetensors.torch.load(contents.parts["weights"]))
-        trained_on = safetensors.numpy.load(contents.parts["training"])["hashes"]
-        bank = Signals(**safetensors.numpy.load(contents.parts["bank"]))
+        arrays = safetensors.numpy.load(parts["arrays.safetensors"])
+        manifest = Manifest.model_validate(_put_arrays_in(contents.manifest, arrays))
+        network, witness = manifest.model.build(), Witness(manifest.witness)
+        network.load_state_dict(safetensors.torch.load(parts["weights.safetensors"]))
+        witness.load_state_dict(safetensors.torch.load(parts["witness.safetensors"]))
+        trained_on = safetensors.numpy.load(parts["training.safetensors"])["hashes"]
+        negatives = Signals(**safetensors.numpy.load(parts["negatives.safetensors"]))
+        calibration = Calibration(
+            manifest.calibration, witness.eval(), negatives, parts["scatter.png"]
+        )
     except ValidationError as error:
         raise damaged(folder, describe_invalid(error)) from error
     except KeyError as error:
-        raise damaged(folder, f"the manifest names no {error} file") from error
+        raise damaged(folder, f"it lacks {error}") from error
     except RuntimeError as error:
         raise damaged(folder, "the weights do not fit the model in the manifest") from error
-    return Bundle(
-        contents.id,
-        Classifier(manifest.model, network.eval(), trained_on),
-        Calibration(manifest.calibration, bank),
+    return Bundle(contents.id, Classifier(manifest.model, network.eval(), trained_on), calibration)
+
+
+def _weights(module: nn.Module) -> bytes:
+    return safetensors.torch.save(
+        {name: value.contiguous() for name, value in module.state_dict().items()}
     )
+
+
+def _take_arrays_out(value: Any, arrays: dict[str, Array]) -> Any:
+    """Arrays go to a file of their own; the manifest keeps `{"array": name}` in their place."""
+    match value:
+        case np.ndarray():
+            arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+            return {"array": name}
+        case dict():
+            return {key: _take_arrays_out(each, arrays) for key, each in value.items()}
+        case list():
+            return [_take_arrays_out(each, arrays) for each in value]
+    return value
+
+
+def _put_arrays_in(value: Any, arrays: Mapping[str, Array]) -> Any:
+    match value:
+        case {"array": str(name)}:
+            return arrays[name]
+        case dict():
+            return {key: _put_arrays_in(each, arrays) for key, each in value.items()}
+        case list():
+            return [_put_arrays_in(each, arrays) for each in value]
+    return value

@@ -13,7 +13,7 @@ from monitor.errors import MonitorError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.safetensors")
+PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|png)")
 UNFINISHED = ".unfinished"
 
 
@@ -98,7 +98,7 @@ def _digest(data: bytes) -> str:
 
 
 def _part_name(role: str, data: bytes) -> str:
-    return f"{role}-{_digest(data)}.safetensors"
+    return role.replace(".", f"-{_digest(data)}.")
 
 
 def _write_whole(path: Path, data: bytes) -> None:

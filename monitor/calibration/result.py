@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInf
 from monitor.estimators.base import Estimator
 from monitor.estimators.interval import Band
 from monitor.estimators.registry import ESTIMATORS
+from monitor.models.witness import Witness
 from monitor.scoring.signals import Signals
+from monitor.scoring.top1 import Matcher
 
 MIN_TRUSTED_R = 0.5
 
@@ -17,12 +19,12 @@ class Fitted(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
-    estimator: SerializeAsAny[Estimator]
-    band: Band
     r: float
-    """Pearson's, between its figure and the truth, over the synthetic sets."""
+    """Pearson's, between its held-out figures and the truth, over the synthetic sets."""
     held_out_error: float
-    """Mean absolute, on each shift family when that family was left out of the fit."""
+    """Mean absolute, on shift families that were left out of the fit."""
+    band: Band
+    estimator: SerializeAsAny[Estimator]
 
     @field_validator("estimator", mode="before")
     @classmethod
@@ -40,15 +42,25 @@ class Summary(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     reference_accuracy: float = Field(ge=0, le=1)
-    labelled_images: int
+    held_out_images: int
     sets: int
-    set_size: int
     group_size: int = Field(ge=2)
     repeat_distance: float
+    blank_length: float
     estimators: list[Fitted] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
 class Calibration:
     summary: Summary
-    bank: Signals
+    witness: Witness
+    negatives: Signals
+    scatter: bytes
+    """A PNG of each estimator against the truth."""
+
+    @property
+    def matcher(self) -> Matcher:
+        summary = self.summary
+        return Matcher(
+            summary.group_size, summary.repeat_distance, summary.blank_length, self.negatives
+        )

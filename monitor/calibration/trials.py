@@ -1,47 +1,50 @@
-"""Labelled windows to fit on: clean ones, and ones under synthetic shifts."""
+"""Labelled windows to fit on, drawn from the clean images and the shifted pools."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.dataset import Dataset, Indices
-from monitor.imaging.ops import to_images, to_pixels
-from monitor.imaging.shifts import FAMILIES, apply_shifts
-from monitor.models.device import batch_size_for
-from monitor.scoring.passes import Passes
-from monitor.scoring.signals import Signals
+from monitor.calibration.gathering import Material
+from monitor.dataset import Indices
+from monitor.estimators.base import Trial
+from monitor.scoring.signals import NO_CLASS, Labelled, Signals
+from monitor.scoring.top1 import Matcher
+from monitor.settings import MIN_IMAGES
 
-MAX_EXTRA_FAMILIES = 2
-
-
-@dataclass(frozen=True)
-class Plan:
-    rows: Indices
-    strengths: Mapping[str, float]
-    """By shift family, the main one first."""
+CLEAN_SHARE = 0.25
+"""Clean windows, for each shifted pool. They are what production sees most."""
+CLEAN_SIZE = 500
 
 
-def plan_shifted(
-    images: int, sets: int, set_size: int, random: np.random.Generator
-) -> Iterator[Plan]:
-    """Each family leads as many sets as any other, from faint to severe."""
-    names = list(FAMILIES)
-    for index in range(sets):
-        lead = names[index % len(names)]
-        others = [name for name in names if name != lead]
-        strengths = {lead: (index + 1) / sets}
-        for name in random.choice(others, random.integers(MAX_EXTRA_FAMILIES + 1), replace=False):
-            strengths[str(name)] = random.uniform(0, strengths[lead])
-        yield Plan(random.choice(images, set_size, replace=False), strengths)
+def draw_trials(material: Material, match: Matcher, random: np.random.Generator) -> Iterator[Trial]:
+    def trial(images: Labelled, families: tuple[str, ...] = (), *, skewed: bool = False) -> Trial:
+        return Trial(match(images.signals), images.labels, families, skewed)
+
+    clean = material.clean
+    for _ in range(max(20, round(CLEAN_SHARE * len(material.pools)))):
+        yield trial(clean.take(random.permutation(len(clean))[:CLEAN_SIZE]))
+        yield trial(clean.take(_skewed_rows(clean, random)), skewed=True)
+    for pool in material.pools:
+        shifted = pool.images
+        yield trial(shifted, pool.families)
+        if NO_CLASS not in shifted.labels:
+            yield trial(shifted.take(_skewed_rows(shifted, random)), pool.families, skewed=True)
+        count = round(len(shifted) * random.uniform(0.1, 0.8))
+        unused = np.setdiff1d(np.arange(len(clean)), pool.rows[:count])
+        parts = (
+            shifted.take(np.arange(count)),
+            clean.take(random.permutation(unused)[: len(shifted) - count]),
+        )
+        mixture = Labelled(
+            Signals.join([part.signals for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+        )
+        yield trial(mixture, pool.families)
 
 
-def score_plan(plan: Plan, data: Dataset, passes: Passes, salt: int = 0) -> Signals:
-    step = batch_size_for(passes.device, data.store.shape[1])
-    parts = []
-    for start in range(0, len(plan.rows), step):
-        pixels = data.pixels(plan.rows[start : start + step])
-        if plan.strengths:
-            pixels = to_pixels(apply_shifts(to_images(pixels, passes.device), plan.strengths))
-        parts.append(passes(pixels, salt))
-    return Signals.join(parts)
+def _skewed_rows(images: Labelled, random: np.random.Generator) -> Indices:
+    """From a slight tilt to a single class."""
+    weights = random.gamma(np.exp(random.uniform(np.log(0.05), 0)), size=images.labels.max() + 1)
+    chances = weights[images.labels] / weights[images.labels].max()
+    rows = np.argsort(random.random(len(images)) / (chances + 1e-12))
+    return rows[: min(max(round(chances.sum()), MIN_IMAGES), CLEAN_SIZE)]

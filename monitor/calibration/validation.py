@@ -1,29 +1,45 @@
 """Fitting an estimator, and measuring it on shift families that it was not fitted on."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from monitor.calibration.result import Fitted
-from monitor.estimators.base import Estimator, Prediction, Trial
+from monitor.estimators.base import Estimator, Prediction, Reference, Trial
 from monitor.estimators.interval import Band
+from monitor.imaging.shifts import FAMILIES
+from monitor.plots import Points
+
+FOLDS = 7
+# Neighbours in the list are alike (blur and motion), so they are left out together.
+FOLD_OF = {family: index * FOLDS // len(FAMILIES) for index, family in enumerate(FAMILIES)}
 
 
-def fit_and_validate(kind: type[Estimator], trials: Sequence[Trial], images: int) -> Fitted:
+def fit_and_validate(
+    kind: type[Estimator], reference: Reference, trials: Sequence[Trial]
+) -> tuple[Fitted, Points]:
+    prepared = kind.prepare(reference)
+    descriptions = [prepared.describe(trial.evidence) for trial in trials]
+    folds = [[FOLD_OF.get(family) for family in trial.families] for trial in trials]
     held_out: list[Prediction] = []
     truths: list[float] = []
-    for family in sorted({trial.families[0] for trial in trials if trial.families}):
-        estimator = kind.fit([trial for trial in trials if family not in trial.families])
-        for trial in trials:
-            if trial.families[:1] == (family,):
-                held_out.append(estimator.predict(trial.evidence))
+    for fold in range(FOLDS):
+        kept = [fold not in each for each in folds]
+        estimator = prepared.fitted(
+            list(compress(descriptions, kept)), list(compress(trials, kept))
+        )
+        for description, trial, each in zip(descriptions, trials, folds, strict=True):
+            if each[:1] == [fold]:
+                held_out.append(estimator.predict(description, trial.evidence))
                 truths.append(trial.accuracy)
     estimates = np.array([prediction.accuracy for prediction in held_out])
     varies = estimates.std() > 0 and np.std(truths) > 0
-    return Fitted(
+    fitted = Fitted(
         name=kind.name,
-        estimator=kind.fit(trials),
-        band=Band.fit(held_out, truths, images),
         r=np.corrcoef(estimates, truths)[0, 1] if varies else 0,
         held_out_error=np.abs(estimates - truths).mean(),
+        band=Band.fit(held_out, truths, reference.clean),
+        estimator=prepared.fitted(descriptions, trials),
     )
+    return fitted, Points(truths, estimates.tolist())

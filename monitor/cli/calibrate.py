@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @options.bundle
 @options.data
 @options.calibration
-def command(bundle: Path, data: Path, sets: int, seed: int, device: str | None) -> None:
+def command(
+    bundle: Path, data: Path, sets: int | None, offline: bool, seed: int, device: str | None
+) -> None:
     """Fit a bundle's estimators again, on labelled images."""
     from monitor.bundle.bundle import load_bundle
     from monitor.dataset import load_dataset
@@ -31,7 +33,7 @@ def command(bundle: Path, data: Path, sets: int, seed: int, device: str | None) 
     check_destination(bundle)
     files = list_labelled(data, classifier.architecture.classes)
     labelled = load_dataset(files, classifier.architecture.preprocessing)
-    calibrate_and_save(classifier, labelled, chosen, bundle, sets=sets, seed=seed)
+    calibrate_and_save(classifier, labelled, chosen, bundle, sets=sets, seed=seed, offline=offline)
 
 
 def calibrate_and_save(
@@ -40,19 +42,23 @@ def calibrate_and_save(
     device: "torch.device",
     out: Path,
     *,
-    sets: int,
+    sets: int | None,
     seed: int,
+    offline: bool,
 ) -> None:
     from monitor.bundle.bundle import save_bundle
     from monitor.calibration.calibrate import calibrate
+    from monitor.calibration.gathering import gather
 
-    calibration = calibrate(classifier, labelled, device, sets=sets, seed=seed)
+    material = gather(classifier, labelled, device, sets=sets, seed=seed, offline=offline)
+    calibration = calibrate(material, seed)
     save_bundle(out, classifier, calibration)
     summary = calibration.summary
     click.echo(
         f"Reference accuracy: {percent(summary.reference_accuracy)} "
-        f"on {summary.labelled_images} held-out images\n"
-        f"Calibrated on {summary.sets} shifted sets of {summary.set_size}\n"
+        f"on {summary.held_out_images} held-out images\n"
+        f"Witness: {calibration.witness.spec}\n"
+        f"Calibrated on {summary.sets} synthetic sets\n"
     )
     rows = [
         (

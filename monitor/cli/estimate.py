@@ -8,11 +8,19 @@ import click
 
 from monitor.cli import options
 from monitor.progress import progress_bar
-from monitor.reporting import WINDOW_HEADERS, SafeCsv, table, window_cells, window_record
+from monitor.reporting import WINDOW_HEADERS, SafeCsv, percent, table, window_cells, window_record
 from monitor.settings import MAX_WINDOW, WindowSettings
 from monitor.sources.files import list_images
 
-PREDICTION_COLUMNS = ("path", "predicted", "confidence", "contrastive_hit", "window", "error")
+PREDICTION_COLUMNS = (
+    "path",
+    "predicted",
+    "confidence",
+    "probability_correct",
+    "contrastive_hit",
+    "window",
+    "error",
+)
 
 
 @click.command("estimate")
@@ -21,6 +29,9 @@ PREDICTION_COLUMNS = ("path", "predicted", "confidence", "contrastive_hit", "win
 @options.estimator
 @options.as_json
 @click.option("--predictions", type=options.PATH, metavar="FILE.csv", help="Write a row an image.")
+@click.option(
+    "--per-class", is_flag=True, help="Add a table by predicted class. JSON always has it."
+)
 @options.device
 @options.paths
 def command(
@@ -29,6 +40,7 @@ def command(
     estimator: str | None,
     as_json: bool,
     predictions: Path | None,
+    per_class: bool,
     device: str | None,
     paths: tuple[Path, ...],
 ) -> None:
@@ -41,7 +53,7 @@ def command(
 
     scorer = Scorer(load_bundle(bundle), device, estimator)
     windows = split_into_windows(scorer.measure(items), WindowSettings(size=window or MAX_WINDOW))
-    rows = []
+    rows, class_rows = [], []
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("Scoring", len(items), "image", delay=2))
         per_image = None
@@ -51,6 +63,11 @@ def command(
         for number, scored in enumerate(map(scorer.score, windows), 1):
             result = scored.result
             rows.append((number, result.images, result.unreadable, *window_cells(result)))
+            class_rows += [
+                (number, name, each["images"], percent(each["estimated_accuracy"]))
+                for name, each in result.classes.items()
+                if per_class
+            ]
             if as_json:
                 click.echo(json.dumps({"window": number, **window_record(result)}))
             if per_image:
@@ -59,4 +76,6 @@ def command(
             bar.update(len(scored.images))
     if not as_json:
         click.echo(table(("window", "images", "unreadable", *WINDOW_HEADERS), rows))
+        if class_rows:
+            click.echo("\n" + table(("window", "predicted", "images", "estimate"), class_rows))
         click.echo(f"\nReference accuracy: {scorer.reference_accuracy:.1%}")

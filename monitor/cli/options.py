@@ -58,10 +58,11 @@ stream = together(
 calibration = together(
     click.option(
         "--sets",
-        type=click.IntRange(50, 5000),
-        default=255,
-        show_default=True,
-        help="Synthetic shifted sets to calibrate on.",
+        type=click.IntRange(84, 5000),
+        help="Synthetic shifted sets to calibrate on.  [default: 200 to 700, by the model's cost]",
+    ),
+    click.option(
+        "--offline", is_flag=True, help="Download nothing; the witness is trained locally."
     ),
     click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True),
     device,

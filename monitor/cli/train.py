@@ -22,9 +22,8 @@ from monitor.sources.labelled import list_labelled
 @click.option(
     "--exif-orientation/--no-exif-orientation", default=True, help="Turn images upright.  [default]"
 )
-@click.option("--offline", is_flag=True, help="Download nothing.")
 @options.calibration
-def command(data: Path, out: Path, sets: int, device: str | None, **choices: Any) -> None:
+def command(data: Path, out: Path, sets: int | None, device: str | None, **choices: Any) -> None:
     """Train a classifier with a SimCLR head, and calibrate it on held-out images."""
     check_destination(out)
     files = list_labelled(data)
@@ -34,4 +33,6 @@ def command(data: Path, out: Path, sets: int, device: str | None, **choices: Any
 
     recipe, chosen = Recipe(**choices), pick_device(device)
     classifier, labelled = train(files, recipe, chosen)
-    calibrate_and_save(classifier, labelled, chosen, out, sets=sets, seed=recipe.seed)
+    calibrate_and_save(
+        classifier, labelled, chosen, out, sets=sets, seed=recipe.seed, offline=recipe.offline
+    )

@@ -32,7 +32,7 @@ def run_demo(folder: Path) -> None:
     labelled, production = split_digits()
     write_labelled(labelled, folder / "labelled")
     (folder / "incoming").mkdir()
-    train = _command("train --data labelled --out bundle --epochs 60")
+    train = _command("train --data labelled --out bundle --epochs 60 --sets 204 --offline")
     if subprocess.run(train, cwd=folder, check=False).returncode:
         raise MonitorError("the demo's training failed")
 

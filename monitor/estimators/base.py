@@ -1,15 +1,35 @@
-"""What an estimator is: fitted on labelled windows, it predicts an unlabelled one's accuracy."""
+"""What an estimator is.
+
+`prepare` takes what it needs from reference images. `describe` reduces a window to an array, and is
+where the work is. `fitted` learns from the descriptions of labelled windows, and `predict` turns
+a description into an accuracy.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema
+from pydantic_core import core_schema
 
+from monitor.imaging.foreign import FOREIGN
+from monitor.scoring.signals import Labelled
 from monitor.scoring.top1 import Evidence
+
+Array = Annotated[
+    NDArray[Any], GetPydanticSchema(lambda *_: core_schema.is_instance_schema(np.ndarray))
+]
+
+
+@dataclass(frozen=True)
+class Reference:
+    bank: Labelled
+    """Images that taught the witness, and perhaps the classifier."""
+    clean: Labelled
+    """Unshifted images that neither has seen."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,8 @@ class Trial:
     labels: NDArray[np.int64]
     families: tuple[str, ...] = ()
     """The shifts that made it, the main one first. Empty for clean images."""
+    skewed: bool = False
+    """Whether its class mix was changed."""
 
     @property
     def correct(self) -> NDArray[np.bool_]:
@@ -29,6 +51,11 @@ class Trial:
     def accuracy(self) -> float:
         return float(self.correct.mean())
 
+    @property
+    def foreign(self) -> bool:
+        """Whether it has images of no class."""
+        return any(family in FOREIGN for family in self.families)
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -36,21 +63,41 @@ class Prediction:
     variance: float
     """Of the error, from the window being a finite sample. The estimator's own error is apart."""
     in_range: bool = True
+    per_image: Array | None = None
+    """Each image's probability of being classified right."""
+    doubt: float = 1
+    """Proportional to the estimator's own error, where it can tell one window from another."""
 
 
 class Estimator(BaseModel):
-    """Its fields are its fitted coefficients, and go into the bundle's manifest as they are."""
+    """Its fields are all that it has learned, and go into the bundle."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: ClassVar[str]
+    needs_witness: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
-    def fit(cls, trials: Sequence[Trial]) -> Self: ...
+    def prepare(cls, reference: Reference) -> Self: ...
 
     @abstractmethod
-    def predict(self, evidence: Evidence) -> Prediction: ...
+    def describe(self, evidence: Evidence) -> Array: ...
+
+    def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
+        return self
+
+    def predict(self, description: Array, evidence: Evidence) -> Prediction:
+        """Unless this is overridden, the description is the accuracy itself."""
+        return sampled(float(description), evidence)
+
+    def __call__(self, evidence: Evidence) -> Prediction:
+        return self.predict(self.describe(evidence), evidence)
+
+
+def sampled(accuracy: float, evidence: Evidence) -> Prediction:
+    accuracy = min(max(accuracy, 0.0), 1.0)
+    return Prediction(accuracy, proportion_variance(accuracy, evidence.effective_size))
 
 
 def proportion_variance(share: float, size: float) -> float:

@@ -3,28 +3,37 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from monitor.estimators.base import Estimator, Prediction, Trial, proportion_variance
-from monitor.estimators.line import Line
+import numpy as np
+
+from monitor.estimators.base import Array, Prediction, Reference, Trial, proportion_variance
+from monitor.estimators.line import LineEstimator
 from monitor.scoring.top1 import Evidence
 
 
-class Contrastive(Estimator):
+class Contrastive(LineEstimator):
     name: ClassVar[str] = "contrastive"
 
-    line: Line
-    lowest: float
-    highest: float
+    lowest: float = 0
+    highest: float = 1
 
     @classmethod
-    def fit(cls, trials: Sequence[Trial]) -> Self:
-        top1 = [trial.evidence.top1 for trial in trials]
-        return cls(line=Line.fit(top1, trials), lowest=min(top1), highest=max(top1))
+    def prepare(cls, reference: Reference) -> Self:
+        return cls()
 
-    def predict(self, evidence: Evidence) -> Prediction:
-        top1, size = evidence.top1, evidence.effective_size
-        accuracy, noise = self.line(top1), proportion_variance(top1, size)
+    def describe(self, evidence: Evidence) -> Array:
+        return np.array(evidence.top1)
+
+    def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
+        seen = [trial.evidence.top1 for trial in trials if not trial.foreign]
+        line = super().fitted(descriptions, trials)
+        return line.model_copy(update={"lowest": min(seen), "highest": max(seen)})
+
+    def predict(self, description: Array, evidence: Evidence) -> Prediction:
+        on_line = super().predict(description, evidence)
+        noise = proportion_variance(evidence.top1, evidence.effective_size)
+        slack = 3 * noise**0.5
         return Prediction(
-            accuracy,
-            variance=self.line.slope**2 * noise + proportion_variance(accuracy, size),
-            in_range=self.lowest - 3 * noise**0.5 <= top1 <= self.highest + 3 * noise**0.5,
+            on_line.accuracy,
+            variance=on_line.variance + self.slope**2 * noise,
+            in_range=self.lowest - slack <= evidence.top1 <= self.highest + slack,
         )

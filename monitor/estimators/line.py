@@ -1,35 +1,41 @@
-"""A robust line from one statistic of a window to its accuracy."""
+"""Estimators that are a robust line in one statistic of a window."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
-from monitor.estimators.base import Trial
+from monitor.estimators.base import Array, Estimator, Prediction, Trial, sampled
+from monitor.scoring.top1 import Evidence
 
 
-class Line(BaseModel):
-    """Passes through the clean windows' point: a free intercept reads healthy data as shifted."""
+class LineEstimator(Estimator):
+    """The line goes through the clean windows: a free intercept reads healthy data as shifted."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    clean_statistic: float = 0
+    clean_accuracy: float = 0
+    slope: float = 0
 
-    clean_statistic: float
-    clean_accuracy: float
-    slope: float
-
-    @classmethod
-    def fit(cls, statistics: Sequence[float], trials: Sequence[Trial]) -> Self:
+    def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
         # Slow to import, and only calibration needs it.
         from sklearn.linear_model import HuberRegressor
 
-        x, y = np.array(statistics), np.array([trial.accuracy for trial in trials])
-        clean = np.array([not trial.families for trial in trials])
-        clean_x, clean_y, scale = x[clean].mean(), y[clean].mean(), x.std() or 1
+        x, y = np.array(descriptions, float), np.array([trial.accuracy for trial in trials])
+        clean = [not trial.families and not trial.skewed for trial in trials]
+        usable = [not trial.foreign for trial in trials]
+        x, y, clean_x, clean_y = (
+            x[usable],
+            y[usable],
+            float(x[clean].mean()),
+            float(y[clean].mean()),
+        )
+        scale = x.std() or 1
         huber = HuberRegressor(fit_intercept=False, alpha=0, max_iter=1000)
-        huber.fit((x[:, None] - clean_x) / scale, y - clean_y)
-        return cls(clean_statistic=clean_x, clean_accuracy=clean_y, slope=huber.coef_[0] / scale)
+        slope = float(huber.fit((x[:, None] - clean_x) / scale, y - clean_y).coef_[0] / scale)
+        return self.model_copy(
+            update={"clean_statistic": clean_x, "clean_accuracy": clean_y, "slope": slope}
+        )
 
-    def __call__(self, statistic: float) -> float:
-        accuracy = self.clean_accuracy + self.slope * (statistic - self.clean_statistic)
-        return min(max(accuracy, 0), 1)
+    def predict(self, description: Array, evidence: Evidence) -> Prediction:
+        change = self.slope * (float(description) - self.clean_statistic)
+        return sampled(self.clean_accuracy + change, evidence)

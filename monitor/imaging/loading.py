@@ -16,6 +16,8 @@ Pixels = NDArray[np.uint8]
 """Images as (n, size, size, 3)."""
 
 MAX_THREADS = 16
+TINY_BYTES = 4096
+"""Decoding files this small is nearly all Python, and threads would only fight for the GIL."""
 
 
 @dataclass(slots=True)
@@ -39,7 +41,8 @@ def load_batches(
     items: Sequence[Item], preprocessing: Preprocessing, batch_size: int
 ) -> Iterator[Batch]:
     """Batches in the order of `items`. Memory is bounded by the number of threads."""
-    threads = min(usable_cores(), MAX_THREADS)
+    tiny = sum(item.size for item in items) <= TINY_BYTES * len(items)
+    threads = 1 if tiny else min(usable_cores(), MAX_THREADS)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
     ahead: deque[Future[Batch]] = deque()
     try:

@@ -1,8 +1,16 @@
-"""Which device runs the model, and how much it takes at once."""
+"""Which device runs a model, and how to run it fast there."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
 
 import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from monitor.errors import MonitorError
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -31,3 +39,19 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def place(module: AnyModule, device: torch.device) -> AnyModule:
+    module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return module
+
+
+def for_inference(module: AnyModule, device: torch.device) -> AnyModule:
+    """A copy on `device`, with each batch norm folded into the convolution declared before it."""
+    module = copy.deepcopy(module).eval()
+    for parent in list(module.modules()):
+        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, first, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, second, nn.Identity())
+    return place(module, device)

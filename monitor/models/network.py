@@ -1,14 +1,11 @@
 """One backbone under a class head and a SimCLR head."""
 
-import copy
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from monitor.imaging.decode import Preprocessing
 from monitor.models.backbones import find_backbone
@@ -21,6 +18,8 @@ class Outputs(NamedTuple):
     """(n, classes)"""
     embeddings: Tensor
     """(n, width), of unit length: the space in which views are matched."""
+    features: Tensor
+    """(n, width): what the class head sees."""
 
 
 Model = Callable[[Tensor], Outputs]
@@ -46,18 +45,5 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Outputs:
         normalised = (images - self.mean).div_(self.std)
         features = self.backbone(normalised.contiguous(memory_format=torch.channels_last))
-        return Outputs(self.class_head(features), functional.normalize(self.simclr_head(features)))
-
-    def place(self, device: torch.device) -> "Network":
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return self
-
-    def for_inference(self, device: torch.device) -> Model:
-        """A copy on `device`, with each batch norm folded into the convolution before it."""
-        network = copy.deepcopy(self).eval()
-        for parent in list(network.modules()):
-            for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
-                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    setattr(parent, first, fuse_conv_bn_eval(conv, norm))
-                    setattr(parent, second, nn.Identity())
-        return network.place(device)
+        embeddings = functional.normalize(self.simclr_head(features))
+        return Outputs(self.class_head(features), embeddings, features)

@@ -1,8 +1,9 @@
-"""Starting weights for a backbone, from `--init timm:NAME`."""
+"""Pretrained weights: the only thing that is ever downloaded."""
 
 import logging
 from dataclasses import dataclass
 
+from safetensors.torch import load_file
 from torch import Tensor
 
 from monitor.errors import MonitorError
@@ -28,25 +29,28 @@ def fetch_pretrained(spec: str, *, offline: bool) -> Pretrained:
         )
 
     import timm
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
 
     try:
         config = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError as error:
         raise MonitorError(f"timm has no weights named {name!r}") from error
     assert config is not None
-    if not offline:
-        log.info("Fetching %s from Hugging Face, unless it is cached", config.hf_hub_id)
-    try:
-        path = hf_hub_download(str(config.hf_hub_id), "model.safetensors", local_files_only=offline)
-    except Exception as error:  # The hub client's errors share no base class.
-        reason = "it is not cached, and --offline forbids a download" if offline else error
-        raise MonitorError(f"cannot get {spec}: {reason}") from error
     weights = {
         key: value
-        for key, value in load_file(path).items()
+        for key, value in fetch_weights(str(config.hf_hub_id), offline=offline).items()
         if not key.startswith(f"{config.classifier}.")
     }
     (red, green, blue), (red_std, green_std, blue_std) = config.mean, config.std
     return Pretrained(backbone, weights, (red, green, blue), (red_std, green_std, blue_std))
+
+
+def fetch_weights(repository: str, *, offline: bool) -> dict[str, Tensor]:
+    from huggingface_hub import hf_hub_download
+
+    if not offline:
+        log.info("Fetching %s from Hugging Face, unless it is cached", repository)
+    try:
+        return load_file(hf_hub_download(repository, "model.safetensors", local_files_only=offline))
+    except Exception as error:  # The hub client's errors share no base class.
+        reason = "it is not cached, and --offline forbids a download" if offline else error
+        raise MonitorError(f"cannot get {repository}: {reason}") from error

@@ -1,8 +1,10 @@
-"""Two forward passes an image: as it is, and one SimCLR view of it."""
+"""The forward passes: an image as it is, one SimCLR view of it, and the witness's look at it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from monitor.errors import MonitorError
 from monitor.imaging.loading import Pixels
@@ -19,17 +21,17 @@ class Passes:
     model: Model
     device: torch.device
     views: ViewSettings
+    witness: Callable[[Tensor], Tensor] | None = None
 
     @torch.inference_mode()
-    def __call__(self, pixels: Pixels, salt: int = 0) -> Signals:
-        """Score one batch. Another `salt` gives the same images other views."""
+    def __call__(self, pixels: Pixels) -> Signals:
         hashes = content_hashes(pixels)
         images = to_images(pixels, self.device)
-        draws = torch.from_numpy(uniforms(hashes ^ salt, DRAWS)).to(self.device)
+        draws = torch.from_numpy(uniforms(hashes, DRAWS)).to(self.device)
         clean = self.model(images)
         view = self.model(simclr_views(images, draws, self.views))
-        confidence, predicted = clean.logits.softmax(1).max(1)
-        if not (confidence.sum() + clean.embeddings.sum() + view.embeddings.sum()).isfinite():
+        witness = self.witness(images) if self.witness else images.new_empty(len(images), 0)
+        rows = (clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings)
+        if not torch.stack([tensor.sum() for tensor in (*rows, witness)]).isfinite().all():
             raise MonitorError("the model returned NaN; its weights are unusable, so retrain it")
-        rows = (predicted, confidence, clean.embeddings, view.embeddings, sketch(images))
-        return Signals(hashes, *(tensor.cpu().numpy() for tensor in rows))
+        return Signals(hashes, *(each.cpu().numpy() for each in (*rows, sketch(images), witness)))

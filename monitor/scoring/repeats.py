@@ -12,8 +12,10 @@ from torch import Tensor
 from monitor.scoring.signals import Floats
 
 SKETCH_SIDE = 8
-# Cells that vary by less than this are sensor noise on a covered lens, not detail.
-BLANK_CONTRAST = 1.5 / 255
+# Added to an image's contrast, so that sensor noise is not blown up into detail.
+CONTRAST_FLOOR = 4.5 / 255
+# The length of a sketch whose cells vary by 1.5 grey levels: a covered lens.
+BLANK_LENGTH = 0.25
 MAX_DISTANCE = 0.45
 # Bounds the cost for very large windows; a frame is compared with this many distinct ones.
 MAX_REMEMBERED = 1024
@@ -29,8 +31,7 @@ def sketch(images: Tensor) -> Tensor:
     cells = (pooling.T @ (images @ pooling).mean(1)).flatten(1)
     cells = cells - cells.mean(1, keepdim=True)
     length = cells.norm(dim=1, keepdim=True)
-    blank = BLANK_CONTRAST * SKETCH_SIDE
-    return torch.where(length > blank, cells / (length + 3 * blank), 0)
+    return cells.div(length + CONTRAST_FLOOR * SKETCH_SIDE)
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:
@@ -48,6 +49,11 @@ def repeat_distance(reference: Floats) -> float:
     sample = reference[:MAX_REMEMBERED]
     pairs = squared_distances(sample, sample)[np.triu_indices(len(sample), 1)]
     return float(np.clip(np.sqrt(np.quantile(pairs, 0.002)), 0.01, MAX_DISTANCE))
+
+
+def blank_length(reference: Floats) -> float:
+    """A shorter sketch is a blank frame. Pictures of plain surfaces lower the bar."""
+    return min(BLANK_LENGTH, float(np.quantile(np.linalg.norm(reference, axis=1), 0.01)) / 2)
 
 
 def find_originals(sketches: Floats, distance: float) -> NDArray[np.intp]:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+NO_CLASS = -1
+"""The label of an image that belongs to none."""
 
 
 @dataclass(frozen=True)
@@ -14,12 +16,19 @@ class Signals:
     """One row an image."""
 
     hashes: NDArray[np.int64]
-    predicted: NDArray[np.int64]
-    confidence: Floats
+    logits: Floats
+    view_logits: Floats
+    features: Floats
     embeddings: Floats
     view_embeddings: Floats
     sketches: Floats
     """Tiny grey copies, to find near-identical frames."""
+    witness: Floats
+    """The witness's features. No columns when it was not run."""
+
+    @property
+    def predicted(self) -> NDArray[np.intp]:
+        return np.asarray(self.logits.argmax(1))
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -35,3 +44,19 @@ class Signals:
                 for name in vars(parts[0])
             }
         )
+
+
+@dataclass(frozen=True)
+class Labelled:
+    signals: Signals
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def correct(self) -> NDArray[np.bool_]:
+        return np.asarray(self.signals.predicted == self.labels)
+
+    def take(self, rows: NDArray[np.intp]) -> "Labelled":
+        return Labelled(self.signals.take(rows), self.labels[rows])

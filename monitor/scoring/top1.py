@@ -1,6 +1,6 @@
 """SimCLR top-1: does an image pick its own view out of a group of views?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ class Evidence:
     hits: NDArray[np.bool_]
     frame_of: NDArray[np.intp]
     """Numbers the distinct frames from 0; near-identical images share a number."""
+    blank: NDArray[np.bool_]
 
     @property
     def distinct(self) -> int:
@@ -40,14 +41,17 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Matcher:
-    """Top-1 depends on all three of these, so calibration fixes them and the bundle keeps them."""
+    """Top-1 depends on all of these, so calibration fixes them and the bundle keeps them."""
 
     group_size: int
     repeat_distance: float
-    bank: Signals
+    blank_length: float
+    negatives: Signals
     """Reference images, to make up the negatives of a window with few distinct frames."""
 
     def __call__(self, signals: Signals) -> Evidence:
+        blank = np.linalg.norm(signals.sketches, axis=1) < self.blank_length
+        signals = replace(signals, sketches=signals.sketches * ~blank[:, None])
         order = np.argsort(signals.hashes, kind="stable")
         original = find_originals(signals.sketches[order], SAME_FRAME * self.repeat_distance)
         firsts, frame_of = np.unique(original, return_inverse=True)
@@ -58,15 +62,15 @@ class Matcher:
             hits[order[members]] = self._hits(
                 signals.take(order[members]), frame_of[members] - start, self._group(frames, start)
             )
-        return Evidence(signals, hits, frame_of[np.argsort(order)])
+        return Evidence(signals, hits, frame_of[np.argsort(order)], blank)
 
     def _group(self, frames: Signals, start: int) -> Signals:
-        """The last group wraps round to the first frames, and then draws on the bank."""
+        """The last group wraps round to the first frames, and then draws on the reference."""
         own = min(self.group_size, len(frames))
         group = frames.take((start + np.arange(own)) % len(frames))
         if own == self.group_size:
             return group
-        return Signals.join([group, self.bank.take(np.arange(self.group_size - own))])
+        return Signals.join([group, self.negatives.take(np.arange(self.group_size - own))])
 
     def _hits(self, images: Signals, column: NDArray[np.intp], group: Signals) -> NDArray[np.bool_]:
         similarity = (

@@ -24,7 +24,6 @@ MISSING = 0
 @dataclass(slots=True)
 class FileItem(Item):
     path: str = ""
-    size: int = 0
 
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
@@ -46,7 +45,7 @@ def file_item(path: str, key: str, folder: str = "") -> FileItem:
         return FileItem(key, time.time(), folder, MISSING, path=path)
     # ctime catches a rewrite that restores mtime, and a permission that was fixed.
     stamp = fingerprint(b"%d %d %d" % (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    return FileItem(key, stat.st_mtime, folder, stamp, stat.st_ctime, path, stat.st_size)
+    return FileItem(key, stat.st_mtime, folder, stamp, stat.st_ctime, stat.st_size, path)
 
 
 def is_ignored(name: str) -> bool:

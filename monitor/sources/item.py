@@ -22,6 +22,8 @@ class Item:
     """Changes whenever the content may have; cheaper to get than the content."""
     touched_at: float = 0
     """When it was last written, if a writer may still be at work on it."""
+    size: int = 0
+    """In bytes, as encoded."""
 
     def read(self) -> bytes:
         """The encoded image. Raises `UnreadableImage`."""

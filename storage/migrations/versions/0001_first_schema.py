@@ -33,7 +33,7 @@ def upgrade() -> None:
         _stream_id(),
         *_columns(sa.Integer, "images unreadable distinct_images"),
         *_columns(sa.Double, "estimated_accuracy lower upper contrastive_accuracy", nullable=True),
-        *_columns(sa.JSON, "estimates"),
+        *_columns(sa.JSON, "estimates classes"),
         *_columns(sa.Boolean, "out_of_range"),
         *_columns(sa.Text, "estimator bundle folder"),
         *_columns(sa.Double, "reference_accuracy first_image_at last_image_at scored_at"),
@@ -47,7 +47,7 @@ def upgrade() -> None:
         *_columns(sa.Text, "key"),
         *_columns(sa.Double, "made_at"),
         *_columns(sa.Text, "predicted error", nullable=True),
-        *_columns(sa.Double, "confidence", nullable=True),
+        *_columns(sa.Double, "confidence probability_correct", nullable=True),
         *_columns(sa.Boolean, "contrastive_hit", nullable=True),
         sqlite_with_rowid=False,
     )

@@ -1,0 +1,130 @@
+"""The slow stages of one suite. Each keeps its result in the work folder, so a run can resume."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import safetensors.torch
+import torch
+from PIL import Image
+
+from benchmarks.accuracy.suites import MILD_SHIFTS, Run, Suite
+from monitor.calibration.gathering import Material, gather
+from monitor.dataset import Dataset, load_dataset
+from monitor.models.classifier import Classifier
+from monitor.models.device import for_inference
+from monitor.models.witness import Witness
+from monitor.scoring.datasets import score_rows
+from monitor.scoring.passes import Passes
+from monitor.scoring.signals import NO_CLASS, Labelled
+from monitor.sources.files import list_images
+from monitor.sources.labelled import LabelledFiles, list_labelled
+from monitor.training import train
+
+Result = TypeVar("Result")
+MAX_TEST, SMALL_SET = 5000, 600
+
+
+@dataclass(frozen=True)
+class Measurements:
+    test: Labelled
+    targets: dict[str, Labelled]
+    mild: dict[str, Labelled]
+    classless: dict[str, Labelled]
+
+
+class Stages:
+    def __init__(self, suite: Suite, data: Path, work: Path, device: torch.device) -> None:
+        self._suite, self._data, self._work, self._device = suite, data, work, device
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        return self._kept(
+            "classifier", lambda: train(self._source(), self._suite.recipe, self._device)[0]
+        )
+
+    def material(self, run: Run) -> Material:
+        def make() -> Material:
+            labelled = self._load(self._source())
+            if run.labelled_images:
+                unseen_first = np.argsort(
+                    np.isin(labelled.hashes, self.classifier.trained_on), stable=True
+                )
+                labelled = labelled.subset(np.sort(unseen_first[: run.labelled_images]))
+            return gather(
+                self.classifier, labelled, self._device, seed=run.seed, offline=run.offline
+            )
+
+        return self._kept(f"{run.name}-{run.seed}", make)
+
+    def measurements(self, witness: Witness) -> Measurements:
+        weights = {name: value.contiguous() for name, value in witness.state_dict().items()}
+        identity = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()[:8]
+        return self._kept(f"measurements-{identity}", lambda: self._measure(witness))
+
+    def _measure(self, witness: Witness) -> Measurements:
+        device, architecture = self._device, self.classifier.architecture
+        model = for_inference(self.classifier.network, device)
+        passes = Passes(model, device, architecture.views, witness.ready_on(device))
+
+        def score(data: Dataset, most: int | None = None) -> Labelled:
+            return score_rows(passes, data, np.arange(len(data))[:most])
+
+        def labelled(name: str) -> Dataset:
+            return self._load(list_labelled(self._data / name, architecture.classes))
+
+        suite = self._suite
+        test = labelled(suite.test) if suite.test else self._load(self._source(set_aside=True))
+        sample = test.subset(np.arange(len(test))[:SMALL_SET])
+        strangers = list_images([self._data / suite.others])
+        others = self._load(LabelledFiles(self._data, strangers, [NO_CLASS] * len(strangers), []))
+        nothing = replace(sample, labels=np.full(len(sample), NO_CLASS))
+        random = np.random.default_rng(0)
+
+        def levels(mean: float, spread: float) -> Callable[[Image.Image], Image.Image]:
+            return lambda image: Image.fromarray(
+                random.normal(mean, spread, (*image.size, 3)).clip(0, 255).astype(np.uint8)
+            )
+
+        return Measurements(
+            score(test, MAX_TEST),
+            {Path(name).name: score(labelled(name)) for name in suite.targets},
+            {name: score(_changed(sample, shift)) for name, shift in MILD_SHIFTS.items()},
+            {
+                "blank": score(_changed(nothing, levels(20, 2)), 200),
+                "noise": score(_changed(nothing, levels(128, 50)), 200),
+                "other classes": score(others, SMALL_SET),
+            },
+        )
+
+    def _source(self, *, set_aside: bool = False) -> LabelledFiles:
+        files = list_labelled(self._data / self._suite.source)
+        if self._suite.test:
+            return files
+        rows = [row for row in range(len(files.items)) if (row % 4 == 0) == set_aside]
+        return replace(
+            files, items=[files.items[i] for i in rows], labels=[files.labels[i] for i in rows]
+        )
+
+    def _load(self, files: LabelledFiles) -> Dataset:
+        return load_dataset(files, self.classifier.architecture.preprocessing)
+
+    def _kept(self, name: str, make: Callable[[], Result]) -> Result:
+        path = self._work / f"{self._suite.name}-{name}.pickle"
+        if not path.exists():
+            unfinished = path.with_suffix(".unfinished")
+            unfinished.write_bytes(pickle.dumps(make()))
+            unfinished.replace(path)
+        result: Result = pickle.loads(path.read_bytes())
+        return result
+
+
+def _changed(data: Dataset, change: Callable[[Image.Image], Image.Image]) -> Dataset:
+    rows = np.arange(len(data))
+    images = [change(Image.fromarray(pixels)).convert("RGB") for pixels in data.pixels(rows)]
+    return replace(data, store=np.stack(images), rows=rows)

@@ -1,0 +1,73 @@
+"""The windows that are drawn from each set, and every estimator's outcome on them."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy.stages import Measurements
+from monitor.dataset import Indices
+from monitor.estimators.softmax import softmax
+from monitor.evaluation import Outcome
+from monitor.scoring.signals import Labelled
+
+WINDOWS, SIZE, SMALL_SIZE, CONCENTRATION = 20, 500, 100, 0.3
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    name: str
+    images: Labelled
+    windows: list[Indices]
+
+
+def cases(measured: Measurements, seed: int) -> Iterator[Case]:
+    random = np.random.default_rng(seed)
+
+    def plain(images: Labelled, size: int = SIZE, count: int = WINDOWS) -> list[Indices]:
+        return [random.permutation(len(images))[:size] for _ in range(count)]
+
+    def skewed(images: Labelled) -> list[Indices]:
+        """Drawn with replacement only where a class has too few images to fill its share."""
+        classes = [np.flatnonzero(images.labels == label) for label in np.unique(images.labels)]
+        windows = []
+        for shares in random.dirichlet([CONCENTRATION] * len(classes), WINDOWS):
+            counts = zip(classes, random.multinomial(SIZE, shares), strict=True)
+            windows.append(
+                np.concatenate([np.resize(random.permutation(rows), n) for rows, n in counts])
+            )
+        return windows
+
+    yield Case("unshifted", "test", measured.test, plain(measured.test))
+    yield Case("unshifted, skewed", "test", measured.test, skewed(measured.test))
+    for name, images in measured.targets.items():
+        yield Case("targets", name, images, plain(images))
+        yield Case("targets, windows of 100", name, images, plain(images, SMALL_SIZE))
+        yield Case("targets, skewed", name, images, skewed(images))
+    for group, sets in (("mild", measured.mild), ("no class", measured.classless)):
+        for name, images in sets.items():
+            yield Case(group, name, images, plain(images, count=1))
+
+
+def nannyml_outcomes(python: Path, reference: Labelled, windows: list[Labelled]) -> list[Outcome]:
+    """CBPE calibrates the probabilities itself, on the same held-out images as ours."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, destination = Path(folder, "in.npz"), Path(folder, "out.json")
+        np.savez(
+            source,
+            reference=softmax(reference.signals.logits),
+            labels=reference.labels,
+            windows=np.stack([softmax(window.signals.logits) for window in windows]),
+        )
+        script = Path(__file__).with_name("cbpe.py")
+        subprocess.run([python, "-W", "ignore", script, source, destination], check=True)
+        estimates = json.loads(destination.read_text())
+    return [
+        Outcome(float(window.correct.mean()), estimate, lower, upper, out_of_range=False)
+        for window, (estimate, lower, upper) in zip(windows, estimates, strict=True)
+    ]

@@ -1,0 +1,150 @@
+"""The slow half of calibration: everything that needs a forward pass."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from monitor.calibration.witnesses import build_witness
+from monitor.dataset import MIN_HELD_OUT, Dataset, Indices
+from monitor.errors import MonitorError
+from monitor.imaging.foreign import FOREIGN
+from monitor.imaging.shifts import FAMILIES, apply_shifts
+from monitor.models.classifier import Classifier
+from monitor.models.device import for_inference
+from monitor.models.witness import Witness
+from monitor.progress import progress_bar
+from monitor.scoring.datasets import score_rows
+from monitor.scoring.passes import Passes
+from monitor.scoring.signals import NO_CLASS, Labelled
+
+log = logging.getLogger(__name__)
+
+MAX_HELD_OUT = 5000
+BANK_IMAGES, BANK_IMAGES_A_CLASS = 1000, 10
+SETS_PER_SHIFT = 3
+"""Each shifted copy is used whole, with a skewed class mix, and mixed with clean images."""
+MIN_SHIFTS, MAX_SHIFTS, MAX_SET_SIZE = 68, 224, 400
+MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 10_000, 6e13
+MAX_EXTRA_FAMILIES = 3
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Held-out images under one shift."""
+
+    images: Labelled
+    rows: Indices
+    families: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Material:
+    witness: Witness
+    bank: Labelled
+    """Images that taught the witness. No estimator is scored on them."""
+    clean: Labelled
+    pools: list[Pool]
+
+
+def gather(
+    classifier: Classifier,
+    labelled: Dataset,
+    device: torch.device,
+    *,
+    sets: int | None = None,
+    seed: int = 0,
+    offline: bool = False,
+) -> Material:
+    random = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    teaching, held_out = _split(classifier, labelled)
+    classes = classifier.architecture.classes
+    passes = Passes(
+        for_inference(classifier.network, device), device, classifier.architecture.views
+    )
+    _refuse_chance(score_rows(passes, held_out, np.arange(min(len(held_out), 500))), len(classes))
+    if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):
+        names = ", ".join(classes[label] for label in missing[:12])
+        log.warning(
+            "No labelled images of %s: predictions of these will count as likely wrong", names
+        )
+
+    witness = build_witness(teaching, held_out, device, offline=offline)
+    passes = replace(passes, witness=witness.ready_on(device))
+    shifts, size = _plan_sizes(passes, held_out, sets)
+    bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
+    total = len(bank_rows) + len(held_out) + (shifts + len(FOREIGN)) * size
+    with progress_bar("Calibrating", total, "image") as bar:
+        score = partial(score_rows, passes, advance=bar.update)
+        bank, clean = score(teaching, bank_rows), score(held_out, np.arange(len(held_out)))
+        pools = []
+        for strengths in _shifts(shifts, random):
+            rows = random.choice(len(held_out), size, replace=False)
+            shifted = score(held_out, rows, partial(apply_shifts, strengths=strengths))
+            pools.append(Pool(shifted, rows, tuple(strengths)))
+        for name, make in FOREIGN.items():
+            rows = random.choice(len(held_out), size, replace=False)
+            foreign = Labelled(score(held_out, rows, make).signals, np.full(size, NO_CLASS))
+            pools.append(Pool(foreign, rows, (name,)))
+    return Material(witness, bank, clean, pools)
+
+
+def _split(classifier: Classifier, labelled: Dataset) -> tuple[Dataset, Dataset]:
+    """Images to teach the witness, and images that neither it nor the classifier has seen."""
+    seen = np.isin(labelled.hashes, classifier.trained_on)
+    held = np.zeros(len(labelled), bool)
+    share = min(0.5, MAX_HELD_OUT / len(labelled))
+    for label in np.unique(labelled.labels):
+        members = labelled.labels == label
+        held[np.flatnonzero(members & ~seen)[: int(share * members.sum())]] = True
+    if held.sum() < MIN_HELD_OUT:
+        raise MonitorError(
+            f"calibration needs {2 * MIN_HELD_OUT} distinct images, {MIN_HELD_OUT} of them unseen "
+            f"in training; there are {len(labelled)}, and {np.sum(~seen)} are unseen"
+        )
+    log.info("Calibrating on %d images that training did not see", held.sum())
+    return labelled.subset(np.flatnonzero(~held)), labelled.subset(np.flatnonzero(held))
+
+
+def _refuse_chance(sample: Labelled, classes: int) -> None:
+    chance, accuracy = 1 / classes, sample.correct.mean()
+    if accuracy <= chance + max(0.2 * chance, 3 * math.sqrt(chance * (1 - chance) / len(sample))):
+        raise MonitorError(
+            f"accuracy on the labelled images is {accuracy:.1%}, near chance ({chance:.1%}); "
+            "likely causes: class folders or class order that do not match the model, "
+            "wrong normalisation, or too little training"
+        )
+
+
+def _plan_sizes(passes: Passes, data: Dataset, sets: int | None) -> tuple[int, int]:
+    """How many shifted copies, and of how many images: fewer for a heavy model on a CPU."""
+    with FlopCounterMode(display=False) as counter:
+        passes(data.pixels(np.arange(1)))
+    affordable = CPU_OPERATIONS / counter.get_total_flops() if passes.device.type == "cpu" else 1e9
+    images = int(max(affordable, MIN_SHIFTED_IMAGES))
+    shifts = min(max(images // MAX_SET_SIZE, MIN_SHIFTS), MAX_SHIFTS)
+    size = min(images // shifts, MAX_SET_SIZE, len(data))
+    return math.ceil(sets / SETS_PER_SHIFT) if sets else shifts, size
+
+
+def _balanced(data: Dataset, each: int, random: np.random.Generator) -> Indices:
+    classes = (np.flatnonzero(data.labels == label) for label in np.unique(data.labels))
+    return random.permutation(np.concatenate([random.permutation(rows)[:each] for rows in classes]))
+
+
+def _shifts(count: int, random: np.random.Generator) -> Iterator[dict[str, float]]:
+    """Strength by family, the main one first. The families take turns, from faint to severe."""
+    names = random.permutation(list(FAMILIES)).tolist()
+    for index in range(count):
+        lead = names[index % len(names)]
+        strengths = {lead: (index + 1) / count}
+        others = [name for name in names if name != lead]
+        for name in random.choice(others, random.integers(MAX_EXTRA_FAMILIES + 1), replace=False):
+            strengths[str(name)] = random.uniform(0, strengths[lead])
+        yield strengths

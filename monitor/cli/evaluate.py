@@ -1,0 +1,87 @@
+"""`monitor evaluate`"""
+
+import json
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import click
+
+from monitor.cli import options
+from monitor.errors import MonitorError
+from monitor.reporting import percent, table
+from monitor.settings import MAX_WINDOW, MIN_IMAGES
+from monitor.sources.item import printable
+from monitor.sources.labelled import list_labelled
+
+HEADERS = ("estimator", "estimate", "bias", "mean error", "RMSE", "coverage", "half-width")
+
+
+@click.command("evaluate")
+@options.bundle
+@click.option(
+    "--window",
+    type=click.IntRange(MIN_IMAGES, MAX_WINDOW),
+    default=500,
+    metavar="N",
+    show_default=True,
+    help="Images in a window.",
+)
+@options.as_json
+@click.option(
+    "--plot", type=options.PATH, metavar="FILE.png", help="Draw estimates against the truth."
+)
+@options.device
+@click.argument("folders", metavar="LABELLED_DIR...", nargs=-1, required=True, type=options.PATH)
+def command(
+    bundle: Path,
+    window: int,
+    as_json: bool,
+    plot: Path | None,
+    device: str | None,
+    folders: tuple[Path, ...],
+) -> None:
+    """Measure every estimator's error on labelled folders, shuffled into windows."""
+    if plot and not (plot.parent.is_dir() and plot.suffix.lower() == ".png"):
+        raise MonitorError(f"cannot write {plot}: name a .png file in a folder that exists")
+
+    from monitor import evaluation
+    from monitor.bundle.bundle import load_bundle
+    from monitor.plots import Points, scatter_png
+    from monitor.scorer import Scorer
+
+    loaded = load_bundle(bundle)
+    scorer = Scorer(loaded, device)
+    panels: dict[str, dict[str, Points]] = {}
+    for files in [list_labelled(each, loaded.classifier.architecture.classes) for each in folders]:
+        name, images = printable(str(files.root)), evaluation.score_labelled(scorer, files)
+        windows = evaluation.shuffled_windows(images, window)
+        outcomes = evaluation.assess(loaded.calibration, images, windows)
+        record = {
+            "data": name,
+            "images": sum(map(len, windows)),
+            "unreadable": len(files.items) - len(images),
+            "windows": len(windows),
+            "true_accuracy": fmean(images.correct[rows].mean() for rows in windows),
+            "estimators": {
+                key: vars(evaluation.Quality.of(each)) for key, each in outcomes.items()
+            },
+        }
+        click.echo(json.dumps(record) if as_json else _as_table(record))
+        for key, each in outcomes.items():
+            panels.setdefault(key, {})[name] = evaluation.points(each)
+    if plot:
+        plot.write_bytes(scatter_png(panels))
+
+
+def _as_table(record: dict[str, Any]) -> str:
+    rows = [
+        (
+            *(name, percent(each["estimate"]), f"{100 * each['bias']:+.1f}"),
+            *(f"{100 * each[key]:.1f}" for key in ("mae", "rmse")),
+            *(f"{each['coverage']:.0%}", f"{100 * each['half_width']:.1f}"),
+        )
+        for name, each in record["estimators"].items()
+    ]
+    title = "{data}: true accuracy {true_accuracy:.1%} over {images} images in {windows} windows, {unreadable} unreadable"
+    return f"{title.format(**record)}\n\n{table(HEADERS, rows)}\n"

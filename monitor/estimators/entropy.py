@@ -1,0 +1,15 @@
+"""The share of images whose normalised entropy is under a threshold."""
+
+from typing import ClassVar
+
+from monitor.estimators.base import Array
+from monitor.estimators.softmax import certainty
+from monitor.estimators.threshold import ThresholdEstimator
+from monitor.scoring.top1 import Evidence
+
+
+class Entropy(ThresholdEstimator):
+    name: ClassVar[str] = "entropy"
+
+    def describe(self, evidence: Evidence) -> Array:
+        return certainty(evidence.signals.logits / self.temperature)

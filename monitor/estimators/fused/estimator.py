@@ -1,0 +1,129 @@
+"""Each image's probability of being classified right, and their mean.
+
+There are two opinions. A regression over every input is right on shifts like the synthetic ones,
+but on a real new domain it believes a classifier that is confidently wrong. Agreement with the
+adapted witness is right there, but not when the witness is the weaker model. So the witness also
+estimates its own accuracy, and sets the level as far as it expects to beat the classifier.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from monitor.estimators.base import Array, Estimator, Prediction, Reference, Trial
+from monitor.estimators.fused.inputs import Inputs
+from monitor.estimators.fused.logistic import Logistic, sigmoid, with_mean
+from monitor.scoring.signals import NO_CLASS
+from monitor.scoring.top1 import Evidence
+
+MAX_ROWS = 40_000
+WITNESS_INPUTS = (
+    *(
+        "witness_confidence",
+        "witness_odds",
+        "plain_confidence",
+        "familiarity",
+        "clustering",
+        "blank",
+    ),
+    *("verdict_cosine", "verdict_unchanged", "verdict_bank_support", "window_familiarity"),
+    *("window_witness_confidence", "window_clustering", "window_nearest_class"),
+)
+"""Nothing of the classifier's, so that it cannot talk the witness down."""
+LEAD, LEAD_WIDTH = 0.02, 0.02
+"""The witness has half the say when it expects to be this far ahead."""
+LOST, LOST_WIDTH = 1 / 3, 0.05
+"""A model that is down to this share of its clean accuracy no longer recognises the images."""
+SURELY_FOREIGN = 0.9
+MIN_DOUBT = 0.005
+
+
+class Fused(Estimator):
+    name: ClassVar[str] = "fused"
+    needs_witness: ClassVar[bool] = True
+
+    inputs: Inputs
+    classifier_right: Logistic = Logistic()
+    witness_right: Logistic = Logistic()
+    no_class: Logistic = Logistic()
+    clean_accuracy: float = 1
+    clean_witness_accuracy: float = 1
+    clean_agreement: float = 1
+    least_familiarity: float = 0
+
+    @classmethod
+    def prepare(cls, reference: Reference) -> Self:
+        return cls(inputs=Inputs.prepare(reference))
+
+    def describe(self, evidence: Evidence) -> Array:
+        return self.inputs(evidence)
+
+    def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
+        pairs = list(zip(descriptions, trials, strict=True))
+        random = np.random.default_rng(0)
+        picks = [
+            random.permutation(len(rows))[: MAX_ROWS // len(pairs) + 1] for rows in descriptions
+        ]
+
+        def sample(arrays: Sequence[Array]) -> Array:
+            return np.concatenate([array[pick] for array, pick in zip(arrays, picks, strict=True)])
+
+        rows, labels = sample(descriptions), sample([trial.labels for trial in trials])
+        every_input = [name for name in rows.dtype.names or () if name != "verdict"]
+        clean = [(each, trial) for each, trial in pairs if not trial.families and not trial.skewed]
+        return type(self)(
+            inputs=self.inputs,
+            classifier_right=Logistic.fit(rows, every_input, sample([t.correct for t in trials])),
+            witness_right=Logistic.fit(rows, WITNESS_INPUTS, rows["verdict"] == labels),
+            no_class=Logistic.fit(rows, every_input, labels == NO_CLASS),
+            clean_accuracy=np.mean([trial.accuracy for _, trial in clean]),
+            clean_witness_accuracy=max(
+                np.mean([np.mean(each["verdict"] == t.labels) for each, t in clean]), 0.01
+            ),
+            clean_agreement=np.mean([each["agrees"].mean() for each, _ in clean]),
+            least_familiarity=min(each["familiarity"].mean() for each, t in pairs if not t.foreign),
+        )
+
+    def predict(self, description: Array, evidence: Evidence) -> Prediction:
+        log_odds, foreign = self.classifier_right.log_odds(description), self.no_class(description)
+        regressed = float(sigmoid(log_odds).mean())
+        agreement = np.mean(description["agrees"] * (foreign < SURELY_FOREIGN))
+        own = float(self.witness_right(description).mean())
+        health = own / self.clean_witness_accuracy
+        say = float(
+            sigmoid((own - regressed - LEAD) / LEAD_WIDTH) * sigmoid((health - LOST) / LOST_WIDTH)
+        )
+        accuracy = regressed + say * (self._from_agreement(agreement) - regressed)
+
+        both_lost = health < LOST and accuracy < LOST * self.clean_accuracy
+        in_range = not (
+            both_lost or foreign.mean() > 0.5 or self._unfamiliar(description, evidence)
+        )
+        if not in_range:
+            # Nothing is known here, so the figure goes no higher than the middle of the possible.
+            accuracy = min(accuracy, self.clean_accuracy / 2)
+        chances = with_mean(log_odds, accuracy)
+        spread = chances * (1 - chances)
+        # Repeats of a frame are right or wrong together.
+        noise = np.sum(np.bincount(evidence.frame_of, np.sqrt(spread)) ** 2) / len(chances) ** 2
+        return Prediction(
+            accuracy,
+            variance=float(noise) + 0.5 / evidence.effective_size**2,
+            in_range=in_range,
+            per_image=chances,
+            # It errs where both models are unsure, and less where the witness sets the level.
+            doubt=float((1 - own) * spread.mean() * (1 - say / 2)) ** 0.5 + MIN_DOUBT,
+        )
+
+    def _from_agreement(self, agreement: float) -> float:
+        """On clean data the witness's own errors hold agreement down. On harder data the errors
+        that the two models share make up for those, so the correction fades."""
+        correction = self.clean_accuracy - self.clean_agreement
+        faded = max(abs(correction) - max(self.clean_agreement - agreement, 0) / 2, 0)
+        return float(np.clip(agreement + np.sign(correction) * faded, 0, 1))
+
+    def _unfamiliar(self, description: Array, evidence: Evidence) -> bool:
+        familiarity = description["familiarity"]
+        slack = 3 * familiarity.std() / evidence.effective_size**0.5
+        return bool(familiarity.mean() + slack < self.least_familiarity)

@@ -1,0 +1,103 @@
+"""The witness: a second model, made to survive shifts that the classifier does not.
+
+Either kind takes images (n, 3, size, size) from 0 to 1 and gives features of unit length.
+"""
+
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from monitor.imaging.decode import IMAGENET_MEAN, IMAGENET_STD
+from monitor.models.device import for_inference, has_fast_bfloat16
+
+ENCODER = "vit_small_patch14_dinov2.lvd142m"
+LOCAL_WIDTH = 128
+
+
+class WitnessSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    kind: Literal["local", "pretrained"]
+    size: int = Field(ge=16, le=1024)
+
+    def __str__(self) -> str:
+        if self.kind == "local":
+            return f"a small CNN at {self.size} px, trained locally"
+        return f"the pretrained encoder {ENCODER} at {self.size} px"
+
+
+class Witness(nn.Module):
+    def __init__(self, spec: WitnessSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.body = _SmallNet(spec.size) if spec.kind == "local" else _Encoder(spec.size)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return functional.normalize(self.body(self.resize(images)).float())
+
+    def resize(self, images: Tensor) -> Tensor:
+        size = self.spec.size
+        if images.shape[-1] == size:
+            return images
+        return functional.interpolate(
+            images, size, mode="bilinear", antialias=images.shape[-1] > size
+        )
+
+    def ready_on(self, device: torch.device) -> "Witness":
+        witness = for_inference(self, device)
+        if isinstance(witness.body, _Encoder) and has_fast_bfloat16(device):
+            witness.body.transformer.bfloat16()
+        return witness
+
+
+class _SmallNet(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for inputs, outputs in ((3, 32), (32, 64), (64, 128), (128, 128)):
+            layers += [
+                nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+                nn.BatchNorm2d(outputs),
+            ]
+            layers += [nn.MaxPool2d(2), nn.ReLU()] if inputs < 128 else [nn.ReLU()]
+        self.layers = nn.Sequential(
+            *layers, nn.Flatten(), nn.Linear(128 * (size // 8) ** 2, LOCAL_WIDTH)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Standardising each image takes brightness, tint and contrast out before they can matter.
+        centred = images - images.mean((2, 3), keepdim=True)
+        scaled = centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.01)
+        features: Tensor = self.layers(scaled.contiguous(memory_format=torch.channels_last))
+        return features
+
+
+class _Encoder(nn.Module):
+    def __init__(self, size: int) -> None:
+        # Importing timm takes seconds, which a local witness need not pay.
+        import timm
+
+        super().__init__()
+        self.transformer = timm.create_model(ENCODER, num_classes=0, img_size=size)
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        """Fits the published position embeddings to our size."""
+        from timm.models.vision_transformer import checkpoint_filter_fn
+
+        self.transformer.load_state_dict(checkpoint_filter_fn(weights, self.transformer))  # type: ignore[arg-type]
+
+    def forward(self, images: Tensor) -> Tensor:
+        mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
+        precision = next(self.transformer.parameters()).dtype
+        batches = ((images - mean) / std).to(precision).split(16 if images.is_cpu else 512)
+        return torch.cat([self.transformer(batch) for batch in batches])
+
+
+def pretrained_witness(size: int, weights: dict[str, Tensor]) -> Witness:
+    witness = Witness(WitnessSpec(kind="pretrained", size=size))
+    assert isinstance(witness.body, _Encoder)
+    witness.body.load_published(weights)
+    return witness.eval()
