@@ -108,12 +108,14 @@ class FrozenFeed:
             return None
         images, distinct = seen.window.images, seen.window.distinct_images
         if _is_frozen(seen.window):
-            return Verdict(Level.CERTAIN, f"all {images} images show the same frame")
-        return Verdict(Level.CLEAR, f"{distinct} of {images} images are distinct")
+            return Verdict(Level.CERTAIN, f"{images} images show the same frame, or nearly all do")
+        level = Level.CLEAR if seen.window.effective_images >= 1.5 else Level.BORDERLINE
+        return Verdict(level, f"{distinct} of {images} images are distinct")
 
 
 def _is_frozen(window: WindowResult) -> bool:
-    return window.distinct_images == 1
+    """95% one frame, so that a glitch hides nothing, or a camera that swaps two stale buffers."""
+    return window.effective_images < 1.11 or window.distinct_images <= 2
 
 
 @dataclass(frozen=True)
@@ -148,5 +150,6 @@ class NoData:
         if seen.seconds_without_estimate < self.seconds:
             return None
         return Verdict(
-            Level.CERTAIN, f"too few images for an estimate in {self.seconds / 60:.3g} minutes"
+            Level.CERTAIN,
+            f"too few images for an estimate in {round(self.seconds / 60, 2):g} minutes",
         )

@@ -51,9 +51,11 @@ def load_settings(flags: Flags) -> Settings:
     for model in document["models"].values():
         model |= _given(estimator=flags.estimator)
         model["streams"] = _select_streams(model.get("streams", {}), flags)
-        for stream in model["streams"].values():
+        for name, stream in model["streams"].items():
             stream["window"] = _window(
-                document.get("window"), stream.get("window"), _window_flags(flags)
+                (f"{path}: window", document.get("window")),
+                (f"{path}: streams.{name}.window", stream.get("window")),
+                ("the command line", _window_flags(flags)),
             )
             stream["alerts"] = {
                 **document.get("alerts", {}),
@@ -94,7 +96,11 @@ def _select_models(models: Table, flags: Flags) -> Table:
             raise MonitorError(f"no model {flags.model!r} is configured; pass --bundle too")
         return {flags.model: models[flags.model]}
     if flags.stream or flags.watch:
-        having = {name: model for name, model in models.items() if flags.stream in model["streams"]}
+        having = {
+            name: model
+            for name, model in models.items()
+            if flags.stream in model.get("streams", {})
+        }
         if not having and len(models) > 1:
             raise MonitorError(f"choose one of {', '.join(models)} with --model")
         return having or models
@@ -105,6 +111,8 @@ def _select_streams(streams: Table, flags: Flags) -> Table:
     if streams and not flags.stream and not flags.watch:
         return streams
     name = flags.stream or _only(streams, "--stream")
+    if streams and name not in streams and not flags.watch and not flags.bundle:
+        raise MonitorError(f"no stream {name!r} is configured; there are {', '.join(streams)}")
     return {name: streams.get(name, {}) | _given(watch=flags.watch and flags.watch.absolute())}
 
 
@@ -115,19 +123,21 @@ def _only(table: Table, flag: str) -> str:
 
 
 def _window_flags(flags: Flags) -> Table:
-    window = _given(size=flags.window, timeout=flags.window_timeout, every=flags.window_every)
-    kinds = {WINDOW_KEYS[key] for key in window} | ({"folder"} if flags.window_by_folder else set())
-    if len(kinds) > 1:
-        raise MonitorError(
-            f"the flags ask for windows by {' and by '.join(sorted(kinds))}; choose one"
-        )
-    return window | {"by": kinds.pop()} if kinds else {}
+    kinds = {"count": flags.window, "time": flags.window_every, "folder": flags.window_by_folder}
+    chosen = [kind for kind, value in kinds.items() if value]
+    if len(chosen) > 1:
+        raise MonitorError(f"the flags ask for windows by {' and by '.join(chosen)}; choose one")
+    by = chosen[0] if chosen else None
+    return _given(by=by, size=flags.window, timeout=flags.window_timeout, every=flags.window_every)
 
 
-def _window(*layers: Table | None) -> Table:
-    """Later layers win, and inherit only from layers of the same kind."""
-    merged: Table = {}
-    for layer in filter(None, layers):
-        same_kind = layer.get("by", "count") == merged.get("by", "count")
-        merged = merged | layer if same_kind else dict(layer)
+def _window(*layers: tuple[str, Table | None]) -> Table:
+    """Later layers win. Each comes with where it is from, to name a key that would do nothing."""
+    merged: Table = {"by": "count"}
+    for origin, layer in layers:
+        merged |= layer or {}
+        for key in layer or {}:
+            if (kind := WINDOW_KEYS.get(key, merged["by"])) != merged["by"]:
+                problem = f'{key} applies to by = "{kind}", and these are by {merged["by"]}'
+                raise MonitorError(f"{origin}: {problem}")
     return merged

@@ -1,10 +1,10 @@
 """Counting each image once: what is new to a stream, and recording a window as consumed."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection
 
+from monitor.imaging.decode import Preprocessing, decode
 from monitor.imaging.loading import Reading
 from monitor.scorer import Scored
 from monitor.scoring.window import Window
@@ -21,14 +21,20 @@ class Consumption:
         self._in_flight: dict[str, LedgerEntry] = {}
         """Read, and in a window that is not stored yet."""
         self._newest: dict[str, Reading] = {}
+        self._failed_here: set[str] = set()
 
     def changed(self, items: Sequence[Item]) -> list[tuple[Item, LedgerEntry | None]]:
-        """Items that are unknown or were touched, each with what is known of its key."""
+        """Items that may be new, each with what is known of its key."""
         with self._database.reading() as connection:
             stored = ledger.look_up(connection, self._stream, [item.key for item in items])
-        known = ChainMap(self._in_flight, stored)
-        pairs = ((item, known.get(item.key)) for item in items)
-        return [(item, entry) for item, entry in pairs if not entry or entry.stamp != item.stamp]
+        pairs = ((item, self._in_flight.get(item.key) or stored.get(item.key)) for item in items)
+        return [(item, entry) for item, entry in pairs if not entry or self._in_doubt(item, entry)]
+
+    def _in_doubt(self, item: Item, entry: LedgerEntry) -> bool:
+        """A failure may not be the file's own: a mount that hiccuped, a decoder since installed."""
+        never_read = entry.digest == 0
+        untried = not entry.readable and (never_read or item.key not in self._failed_here)
+        return entry.stamp != item.stamp or untried
 
     def new(self, items: Sequence[Item]) -> list[Item]:
         """Items whose content has not been consumed under their key."""
@@ -37,9 +43,12 @@ class Consumption:
             same = _as_same_image(item, entry) if entry else None
             if same is None:
                 fresh.append(item)
-            elif item.key in self._in_flight:
+                continue
+            if not same.readable:
+                self._failed_here.add(item.key)
+            if item.key in self._in_flight:
                 self._in_flight[item.key] = same
-            else:
+            elif same != entry:
                 restamped[item.key] = same
         if restamped:
             with self._database.writing() as connection:
@@ -77,4 +86,13 @@ def _as_same_image(item: Item, entry: LedgerEntry) -> LedgerEntry | None:
         return entry
     # Some formats decode before their last bytes are written; the finished file is the same image.
     content = data[: entry.size] if entry.readable else data
-    return entry._replace(stamp=item.stamp) if fingerprint(content) == entry.digest else None
+    if fingerprint(content) != entry.digest or (not entry.readable and _decodes(data)):
+        return None
+    return entry._replace(stamp=item.stamp)
+
+
+def _decodes(data: bytes) -> bool:
+    try:
+        return bool(decode(data, Preprocessing(size=16)))
+    except UnreadableImage:
+        return False

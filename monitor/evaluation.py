@@ -87,10 +87,9 @@ def assess(
     for window in map(images.take, windows):
         evidence, truth = calibration.matcher(window.signals), float(window.correct.mean())
         for fit in chosen:
-            prediction = fit.estimator(evidence)
-            interval = fit.band.around(prediction)
+            each = fit(evidence)
             outcomes[fit.name].append(
-                Outcome(truth, prediction.accuracy, *interval, not prediction.in_range)
+                Outcome(truth, each.accuracy, each.lower, each.upper, each.out_of_range)
             )
     return outcomes
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from monitor.bundle.bundle import Bundle
 from monitor.errors import MonitorError
-from monitor.estimators.base import Array, Prediction
+from monitor.estimators.base import Array
+from monitor.estimators.interval import Estimate
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
@@ -85,12 +86,15 @@ class Scorer:
         images = []
         if window.scored:
             evidence = self.bundle.calibration.matcher(window.signals())
-            result, chances = replace(result, distinct_images=evidence.distinct), None
+            result = replace(
+                result, distinct_images=evidence.distinct, effective_images=evidence.effective_size
+            )
+            chances = None
             if result.images >= MIN_IMAGES:
-                prediction = self._chosen.estimator(evidence)
+                estimate = self._chosen(evidence)
                 result, chances = (
-                    self._with_estimate(result, evidence, prediction),
-                    prediction.per_image,
+                    self._with_estimate(result, evidence, estimate),
+                    estimate.per_image,
                 )
             images = self._image_results(window, evidence, chances)
         for reading in (image.reading for image in window.unreadable):
@@ -100,13 +104,12 @@ class Scorer:
         return Scored(result, images)
 
     def _with_estimate(
-        self, result: WindowResult, evidence: Evidence, prediction: Prediction
+        self, result: WindowResult, evidence: Evidence, estimate: Estimate
     ) -> WindowResult:
-        lower, upper = self._chosen.band.around(prediction)
         classes = {}
-        if prediction.per_image is not None:
+        if estimate.per_image is not None:
             predicted = evidence.signals.predicted
-            counts, sums = np.bincount(predicted), np.bincount(predicted, prediction.per_image)
+            counts, sums = np.bincount(predicted), np.bincount(predicted, estimate.per_image)
             classes = {
                 name: {"images": int(images), "estimated_accuracy": float(total / images)}
                 for name, images, total in zip(
@@ -116,16 +119,16 @@ class Scorer:
             }
         return replace(
             result,
-            estimated_accuracy=prediction.accuracy,
-            lower=lower,
-            upper=upper,
+            estimated_accuracy=estimate.accuracy,
+            lower=estimate.lower,
+            upper=estimate.upper,
             contrastive_accuracy=evidence.top1,
             estimates={
-                self._chosen.name: prediction.accuracy,
-                self._beside.name: self._beside.estimator(evidence).accuracy,
+                self._chosen.name: estimate.accuracy,
+                self._beside.name: self._beside(evidence).accuracy,
             },
             classes=classes,
-            out_of_range=not prediction.in_range,
+            out_of_range=estimate.out_of_range,
         )
 
     def _image_results(

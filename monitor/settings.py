@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -12,7 +12,6 @@ from pydantic import (
     Field,
     HttpUrl,
     ValidationInfo,
-    model_validator,
 )
 
 MIN_IMAGES = 30
@@ -90,13 +89,6 @@ class WindowSettings(Section):
     every: Seconds = 900
     settle: Seconds = 15
 
-    @model_validator(mode="after")
-    def _no_idle_keys(self) -> Self:
-        for key, kind in WINDOW_KEYS.items():
-            if key in self.model_fields_set and kind != self.by:
-                raise ValueError(f'{key} applies to by = "{kind}", and these are by {self.by}')
-        return self
-
 
 WINDOW_KEYS = {"size": "count", "timeout": "count", "every": "time", "settle": "folder"}
 
@@ -122,7 +114,7 @@ class StreamSettings(Section):
 class ModelSettings(Section):
     bundle: LocalPath
     estimator: str | None = None
-    streams: dict[Name, StreamSettings] = Field(min_length=1)
+    streams: dict[Name, StreamSettings] = {}
 
 
 class WebhookSettings(Section):

@@ -45,7 +45,7 @@ class Windower:
             full, MIN_IMAGES
         ):
             closed.append(self._open.pop(folder).window)
-        return closed
+        return [window for window in closed if len(window)]
 
     def expire(self, now: float, more_coming: Callable[[str], bool]) -> list[Window]:
         """Short windows that timed out, and folders that went quiet.
@@ -63,10 +63,12 @@ class Windower:
         closed = [self._open.pop(folder).window for folder in due if not more_coming(folder)]
         return [window for window in closed if len(window)]
 
-    def end_period(self) -> list[Window]:
-        """Close the window by time. A straggler from its period joins the next."""
-        for entry in self._open.values():
-            self._first_unfinished_period = entry.period + 1
+    def end_periods(self, clock: float) -> list[Window]:
+        """Close the window by time if its period is over. A straggler from it joins the next."""
+        entry = self._open.get("")
+        if entry is None or entry.period >= clock // self._settings.every:
+            return []
+        self._first_unfinished_period = entry.period + 1
         return self.flush()
 
     def flush(self) -> list[Window]:

@@ -32,6 +32,8 @@ class WindowResult:
     """How many were scored."""
     unreadable: int
     distinct_images: int = 0
+    effective_images: float = 0
+    """How many independent images they are worth, given the repeats among them."""
     estimated_accuracy: float | None = None
     lower: float | None = None
     upper: float | None = None

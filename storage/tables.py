@@ -45,6 +45,7 @@ windows = Table(
     Column("images", Integer, nullable=False),
     Column("unreadable", Integer, nullable=False),
     Column("distinct_images", Integer, nullable=False),
+    Column("effective_images", Double, nullable=False),
     Column("estimated_accuracy", Double),
     Column("lower", Double),
     Column("upper", Double),

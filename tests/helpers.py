@@ -110,6 +110,7 @@ def window_result(estimate=0.95, reach=0.02, **changes):
         "images": 500,
         "unreadable": 0,
         "distinct_images": 500,
+        "effective_images": 500,
         "reference_accuracy": 0.95,
         "estimator": "contrastive",
         "bundle": "abc",

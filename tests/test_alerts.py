@@ -69,6 +69,11 @@ def test_a_frozen_feed_fires_however_good_the_estimate():
     assert firing(FrozenFeed(), window(0.99, reach=0.5, distinct_images=1), window()) == "F."
 
 
+def test_a_glitch_neither_hides_nor_resolves_a_frozen_feed():
+    glitch, few = (window(distinct_images=9, effective_images=size) for size in (1.03, 1.3))
+    assert firing(FrozenFeed(), few, glitch, few, window()) == ".FF."
+
+
 def test_out_of_range_fires_when_it_lasts():
     assert firing(OutOfRange(), *[window(out_of_range=True)] * 2, window()) == ".F."
 

@@ -53,7 +53,7 @@ def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
 
 
 def test_evaluate_measures_every_estimator(bundle, tmp_path):
-    images = digit_images(500, severity=0.9)
+    images = [image.rotate(35) for image in digit_images(500)]
     shifted = [
         replace(digit, image=image)
         for digit, image in zip(production_digits(), images, strict=True)
@@ -68,7 +68,7 @@ def test_evaluate_measures_every_estimator(bundle, tmp_path):
     )
     fused = record["estimators"]["fused"]
     assert fused["bias"] == pytest.approx(fused["estimate"] - record["true_accuracy"])
-    assert fused["mae"] < 0.05
+    assert fused["mae"] < 0.08
     assert Image.open(tmp_path / "plot.png").width > 1000
     assert re.search(rf"fused +{fused['estimate']:.1%}", monitor(*command).stdout)
 

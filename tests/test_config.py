@@ -54,6 +54,25 @@ def test_a_stream_inherits_the_top_level_and_flags_win(load):
     }
 
 
+def test_a_stream_inherits_the_kind_of_window(load):
+    settings = load('window.by = "time"' + MODEL + 'window.every = "5m"')
+    assert settings.models["m"].streams["s"].window == WindowSettings(by="time", every=300)
+
+
+def test_the_folder_may_come_from_a_flag(load):
+    settings = load('models.m.bundle = "b"', watch=Path("/in"))
+    assert settings.models["m"].streams["default"].watch == Path("/in")
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [({"stream": "typo"}, "no stream 'typo'"), ({"window_timeout": "1m"}, "timeout applies to")],
+)
+def test_a_flag_that_fits_nothing_in_the_file_is_refused(load, flags, complaint):
+    with pytest.raises(MonitorError, match=complaint):
+        load('window.by = "time"' + MODEL, **flags)
+
+
 def test_another_bundle_on_the_command_line_keeps_the_models_name(load):
     assert load(MODEL, bundle=Path("/v2")).models["m"].bundle == Path("/v2")
 
@@ -87,7 +106,7 @@ def test_daily_windows_do_not_look_like_silence(load):
         (MODEL + "wach = 1", "unknown key models.m.streams.s.wach"),
         ("alerts.accuracy_drop = 5", "alerts.accuracy_drop: 5 is not a ratio"),
         ('window.timeout = "5ms"', "'5ms' is not a duration"),
-        ('window.every = "5m"', 'every applies to by = "time"'),
+        ('window.every = "5m"' + MODEL, 'every applies to by = "time"'),
         ("window.size = true", "window.size"),
         ('listen = "localhost"', "not HOST:PORT"),
         ("[models.m]", "models.m.bundle: Field required"),

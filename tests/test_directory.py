@@ -10,9 +10,13 @@ import pytest
 from sqlalchemy import select
 from watchdog.observers import Observer
 
+from monitor.daemon import catch_up
 from monitor.daemon.pipeline import Pipeline
+from monitor.imaging import decode
 from monitor.settings import StreamSettings
 from monitor.sources.directory import QUIET_SECONDS
+from monitor.sources.files import FileItem
+from monitor.sources.item import UnreadableImage
 from storage import database as storage_database
 from storage import history, tables
 from storage.database import Database, StorageError
@@ -52,7 +56,7 @@ class Driver:
         wait_for(lambda: self.step() or len(stored()) >= len(expected))
         self.run_for()
         assert stored() == expected
-        assert self.pipeline.report().backlog == 0
+        wait_for(lambda: self.step() or self.pipeline.report().backlog == 0)
 
     def paged(self):
         messages = self.rows(tables.notifications.c.payload)
@@ -115,6 +119,41 @@ def test_a_file_that_stays_broken_is_counted_once_and_scored_when_repaired(start
     stream.expect(unreadable=["a.png"])
     PICTURES[0].save(incoming / "a.png")
     stream.expect("a.png", unreadable=["a.png"])
+
+
+def test_a_camera_that_keeps_writing_junk_under_one_name_is_counted_each_time(start, incoming):
+    stream = start(write_grace=3)
+    for frame in b"abc":
+        (incoming / "latest.jpg").write_bytes(bytes([frame]) * 9)
+        stream.run_for()
+    stream.expect(unreadable=["latest.jpg"] * 3)
+
+
+def test_a_file_is_scored_once_its_mount_recovers(start, incoming, monkeypatch):
+    def fail(self):
+        raise UnreadableImage("Input/output error")
+
+    PICTURES[0].save(incoming / "a.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(FileItem, "read", fail)
+        stream = start(write_grace=0.1)
+        stream.expect(unreadable=["a.png"])
+    stream.expect("a.png", unreadable=["a.png"])
+
+
+def test_a_file_is_scored_once_its_decoder_is_installed(start, incoming, monkeypatch):
+    PICTURES[0].save(incoming / "a.heic")
+    with monkeypatch.context() as patch:
+        patch.setattr(decode, "FORMATS", ["PNG"])
+        start(write_grace=0.1).expect(unreadable=["a.heic"])
+    start().expect("a.heic", unreadable=["a.heic"])
+
+
+def test_events_arrive_through_a_linked_root(start, incoming, tmp_path):
+    (tmp_path / "link").symlink_to(incoming)
+    stream = start(watch=tmp_path / "link", scan_every="1h")
+    PICTURES[0].save(incoming / "a.png")
+    stream.expect("a.png")
 
 
 def test_rsyncs_hidden_name_and_old_mtime(start, incoming):
@@ -207,6 +246,7 @@ def test_a_catch_up_pages_only_for_its_newest_state(
     (tmp_path / "backlog").rename(incoming / "backlog")
     stream = stream or start(**settings)
     stream.expect(*(f"backlog/{index:05}.png" for index in range(200 * len(severities))))
+    stream.run_for(catch_up.QUIET_SECONDS if arrival == "late" else 0)
     assert stream.paged() == paged
 
 

@@ -28,7 +28,9 @@ def test_links_are_followed_and_loops_end(tmp_path):
     (tmp_path / "root/linked").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "root/loop").symlink_to(tmp_path / "root")
     (tmp_path / "root/self.png").symlink_to("self.png")
-    assert list(walk_images(str(tmp_path / "root"))) == ["a.png", "linked/b.png"]
+    touch(tmp_path, "root/monday/c.png")
+    (tmp_path / "root/current").symlink_to("monday")
+    assert list(walk_images(str(tmp_path / "root"))) == ["a.png", "linked/b.png", "monday/c.png"]
 
 
 def test_paths_that_overlap_count_once(tmp_path):
@@ -41,10 +43,15 @@ def test_classes_are_matched_by_name_not_position(tmp_path):
     assert list_labelled(tmp_path, ["1", "2", "10", "café"]).labels == [2, 1, 3]
 
 
-def test_folders_that_differ_in_case_are_one_class(tmp_path):
-    touch(tmp_path, "Cat/a.png", "cat/b.png", "dog/c.png")
-    files = list_labelled(tmp_path)
-    assert (files.classes, files.labels) == (["cat", "dog"], [0, 0, 1])
+def test_classes_may_differ_in_case_alone(tmp_path):
+    touch(tmp_path, "A/1.png", "a/2.png", "B/3.png")
+    assert list_labelled(tmp_path).classes == ["A", "B", "a"]
+    assert list_labelled(tmp_path, ["a", "A", "b"]).labels == [1, 2, 0]
+
+
+def test_folders_named_one_by_one_stay_apart(tmp_path):
+    touch(tmp_path, "a/1.png", "b/1.png", "a/cam/1.png", "b/cam/1.png")
+    assert len({item.folder for item in list_images([tmp_path / "a", tmp_path / "b"])}) == 4
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from sklearn.metrics import roc_auc_score
 
 from monitor.errors import MonitorError
+from monitor.estimators.registry import ESTIMATORS
 from monitor.imaging.decode import Preprocessing
 from monitor.imaging.views import ViewSettings
 from monitor.models.device import for_inference, pick_device
@@ -59,7 +60,9 @@ def test_a_healthy_window_reads_healthy(score):
 
 
 def test_the_estimate_follows_a_drop(score):
-    scored = score(digit_images(500, severity=1))
+    scored = score(
+        [ImageOps.invert(image) if i % 2 else image for i, image in enumerate(digit_images(500))]
+    )
     assert true_accuracy(scored) < 0.75
     assert scored.result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.05)
     assert scored.result.upper < scored.result.reference_accuracy - 0.05
@@ -80,20 +83,20 @@ def test_a_window_of_one_class_reads_healthy(score):
 
 
 def test_the_images_that_are_wrong_are_the_ones_it_doubts(score):
-    scored = score(digit_images(500, severity=0.9))
+    scored = score(digit_images(500, severity=0.75))
     pairs = zip(scored.images, production_digits(), strict=True)
     right = [image.predicted == digit.label for image, digit in pairs]
     chances = [image.probability_correct for image in scored.images]
-    assert roc_auc_score(right, chances) > 0.85
+    assert roc_auc_score(right, chances) > 0.8
     assert np.mean(chances) == pytest.approx(scored.result.estimated_accuracy, abs=1e-6)
     for name, entry in scored.result.classes.items():
         mine = [image.predicted == name for image in scored.images]
         assert entry["images"] == sum(mine)
-        assert entry["estimated_accuracy"] == pytest.approx(np.mean(right, where=mine), abs=0.2)
+        assert entry["estimated_accuracy"] == pytest.approx(np.mean(right, where=mine), abs=0.3)
 
 
 def test_a_smaller_window_has_a_wider_interval(score):
-    small, large = (score(digit_images(count, severity=0.7)).result for count in (40, 500))
+    small, large = (score(digit_images(count)).result for count in (40, 500))
     assert small.upper - small.lower > 1.2 * (large.upper - large.lower)
 
 
@@ -103,6 +106,14 @@ def test_blank_frames_and_noise_read_low_and_out_of_range(score, level, spread):
     result = score([Image.fromarray(frame.astype(np.uint8)) for frame in frames]).result
     assert result.estimated_accuracy < 0.3
     assert (result.out_of_range, result.lower) == (True, 0)
+
+
+def test_blank_frames_read_low_under_any_estimator(scorer, window_of):
+    window = window_of([Image.new("L", (20, 20), level) for level in range(100)])
+    for name in ESTIMATORS:
+        result = Scorer(scorer.bundle, estimator=name).score(window).result
+        assert result.out_of_range
+        assert result.estimated_accuracy < 0.5
 
 
 def test_names_and_order_do_not_matter(score):

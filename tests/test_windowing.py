@@ -46,9 +46,17 @@ def test_windows_by_time_follow_the_images_own_time():
 def test_a_straggler_joins_the_next_period():
     windower = Windower(WindowSettings(by="time", every=60))
     windower.add(image(10))
-    assert sizes(windower.end_period()) == [(1, 0)]
+    assert sizes(windower.end_periods(61)) == [(1, 0)]
     assert windower.add(image(59)) + windower.add(image(61)) == []
-    assert sizes(windower.end_period()) == [(2, 0)]
+    assert windower.end_periods(62) == []
+    assert sizes(windower.end_periods(121)) == [(2, 0)]
+
+
+def test_a_window_that_was_emptied_is_never_closed():
+    windower = Windower(WindowSettings(by="time", every=60))
+    windower.add(image(59, readable=False))
+    windower.open_windows[0].unreadable.clear()
+    assert windower.add(image(61)) == []
 
 
 def test_folders_that_fill_together_close_apart():

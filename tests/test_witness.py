@@ -17,7 +17,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def photos(monkeypatch):
-    """Crops of two photos, to teach with and to hold out. The local witness gets no time to learn."""
+    """Crops of two photos, to teach with and to hold out. A local witness gets one step."""
     for name in ("TRIAL_STEPS", "MIN_STEPS", "MAX_STEPS"):
         monkeypatch.setattr(witnesses, name, 1)
     random, scenes = np.random.default_rng(0), load_sample_images().images

@@ -57,7 +57,12 @@ class Stages:
                 )
                 labelled = labelled.subset(np.sort(unseen_first[: run.labelled_images]))
             return gather(
-                self.classifier, labelled, self._device, seed=run.seed, offline=run.offline
+                self.classifier,
+                labelled,
+                self._device,
+                sets=run.sets,
+                seed=run.seed,
+                offline=run.offline,
             )
 
         return self._kept(f"{run.name}-{run.seed}", make)
@@ -127,4 +132,4 @@ class Stages:
 def _changed(data: Dataset, change: Callable[[Image.Image], Image.Image]) -> Dataset:
     rows = np.arange(len(data))
     images = [change(Image.fromarray(pixels)).convert("RGB") for pixels in data.pixels(rows)]
-    return replace(data, store=np.stack(images), rows=rows)
+    return replace(data, store=np.array(images), rows=rows)

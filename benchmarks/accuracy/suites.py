@@ -59,11 +59,12 @@ class Run:
     seed: int = 0
     labelled_images: int | None = None
     offline: bool = False
+    sets: int | None = None
 
 
 SEEDS = tuple(Run(seed=seed) for seed in range(3))
 FEW_LABELS = Run("500-labels", labelled_images=500)
-WEAK_WITNESS = Run("offline", offline=True)
+WEAK_WITNESS = Run("offline", offline=True, sets=204)
 
 
 def runs_of(suite: Suite) -> tuple[Run, ...]:

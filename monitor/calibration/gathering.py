@@ -32,6 +32,8 @@ SETS_PER_SHIFT = 3
 MIN_SHIFTS, MAX_SHIFTS, MAX_SET_SIZE = 68, 224, 400
 MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 10_000, 6e13
 MAX_EXTRA_FAMILIES = 3
+COMPOUND_SHARE, COMPOUND_FAMILIES = 0.25, 7
+"""A local witness was trained on our families, and only many at once show where it fails."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,14 @@ def gather(
     passes = replace(passes, witness=witness.ready_on(device))
     shifts, size = _plan_sizes(passes, held_out, sets)
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
-    total = len(bank_rows) + len(held_out) + (shifts + len(FOREIGN)) * size
+    compound = round(COMPOUND_SHARE * shifts) if witness.spec.kind == "local" else 0
+    plans = [*_shifts(shifts - compound, random), *_compound_shifts(compound, random)]
+    total = len(bank_rows) + len(held_out) + (len(plans) + len(FOREIGN)) * size
     with progress_bar("Calibrating", total, "image") as bar:
         score = partial(score_rows, passes, advance=bar.update)
         bank, clean = score(teaching, bank_rows), score(held_out, np.arange(len(held_out)))
         pools = []
-        for strengths in _shifts(shifts, random):
+        for strengths in plans:
             rows = random.choice(len(held_out), size, replace=False)
             shifted = score(held_out, rows, partial(apply_shifts, strengths=strengths))
             pools.append(Pool(shifted, rows, tuple(strengths)))
@@ -148,3 +152,10 @@ def _shifts(count: int, random: np.random.Generator) -> Iterator[dict[str, float
         for name in random.choice(others, random.integers(MAX_EXTRA_FAMILIES + 1), replace=False):
             strengths[str(name)] = random.uniform(0, strengths[lead])
         yield strengths
+
+
+def _compound_shifts(count: int, random: np.random.Generator) -> Iterator[dict[str, float]]:
+    for _ in range(count):
+        names = random.choice(list(FAMILIES), COMPOUND_FAMILIES, replace=False).tolist()
+        strengths = np.sort(random.uniform(0.1, 0.7, COMPOUND_FAMILIES))[::-1].tolist()
+        yield dict(zip(names, strengths, strict=True))

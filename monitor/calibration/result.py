@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from monitor.estimators.base import Estimator
-from monitor.estimators.interval import Band
+from monitor.estimators.interval import Band, Estimate
 from monitor.estimators.registry import ESTIMATORS
 from monitor.models.witness import Witness
 from monitor.scoring.signals import Signals
-from monitor.scoring.top1 import Matcher
+from monitor.scoring.top1 import Evidence, Matcher
 
 MIN_TRUSTED_R = 0.5
 
@@ -20,7 +20,7 @@ class Fitted(BaseModel):
 
     name: str
     r: float
-    """Pearson's, between its held-out figures and the truth, over the synthetic sets."""
+    """Pearson's, between its held-out figures and the truth, over sets with the usual class mix."""
     held_out_error: float
     """Mean absolute, on shift families that were left out of the fit."""
     band: Band
@@ -32,6 +32,9 @@ class Fitted(BaseModel):
         if info.data.get("name") not in ESTIMATORS:
             raise ValueError(f"unknown estimator {info.data.get('name')!r}")
         return ESTIMATORS[info.data["name"]].model_validate(value)
+
+    def __call__(self, evidence: Evidence) -> Estimate:
+        return self.band.around(self.estimator(evidence))
 
     @property
     def trusted(self) -> bool:

@@ -24,6 +24,7 @@ def fit_and_validate(
     folds = [[FOLD_OF.get(family) for family in trial.families] for trial in trials]
     held_out: list[Prediction] = []
     truths: list[float] = []
+    unskewed: list[bool] = []
     for fold in range(FOLDS):
         kept = [fold not in each for each in folds]
         estimator = prepared.fitted(
@@ -33,11 +34,12 @@ def fit_and_validate(
             if each[:1] == [fold]:
                 held_out.append(estimator.predict(description, trial.evidence))
                 truths.append(trial.accuracy)
+                unskewed.append(not trial.skewed)
     estimates = np.array([prediction.accuracy for prediction in held_out])
-    varies = estimates.std() > 0 and np.std(truths) > 0
+    pairs = np.stack([estimates, truths])[:, unskewed]
     fitted = Fitted(
         name=kind.name,
-        r=np.corrcoef(estimates, truths)[0, 1] if varies else 0,
+        r=np.corrcoef(pairs)[0, 1] if pairs.std(1).all() else 0,
         held_out_error=np.abs(estimates - truths).mean(),
         band=Band.fit(held_out, truths, reference.clean),
         estimator=prepared.fitted(descriptions, trials),

@@ -29,7 +29,7 @@ FAMILY_CHANCE = 0.08
 # Real domains differ in these far more often than in the rest, and in several at once.
 COMMON_FAMILIES = {
     **dict.fromkeys(("scale", "polarity", "background"), 0.7),
-    **dict.fromkeys(("crowding", "translation", "rotation", "thickness", "blur"), 0.35),
+    **dict.fromkeys(("crowding", "translation", "rotation", "thickness", "blur", "noise"), 0.35),
 }
 
 

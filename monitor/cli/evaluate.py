@@ -83,5 +83,6 @@ def _as_table(record: dict[str, Any]) -> str:
         )
         for name, each in record["estimators"].items()
     ]
-    title = "{data}: true accuracy {true_accuracy:.1%} over {images} images in {windows} windows, {unreadable} unreadable"
+    title = "{data}: true accuracy {true_accuracy:.1%} over {images} images in {windows} windows"
+    title += ", {unreadable} unreadable"
     return f"{title.format(**record)}\n\n{table(HEADERS, rows)}\n"

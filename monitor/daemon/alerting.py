@@ -48,7 +48,8 @@ def store_alerts(
     if page:
         states, changed = announce(states)
         for rule in changed:
-            message = compose(stream, rule, states[rule], window, time.time())
+            stale = rule == rules.NoData.name and states[rule].firing
+            message = compose(stream, rule, states[rule], None if stale else window, time.time())
             for channel in channels:
                 alerting.enqueue(connection, stream, channel, message)
     alerting.save_states(connection, stream, states)

@@ -1,13 +1,14 @@
 """One live stream: source -> window -> estimate -> one transaction."""
 
 import logging
-import math
 import time
 from collections.abc import Sequence
+from copy import copy
 
 from alerts.rules import Observation
 from monitor.consumption import Consumption
 from monitor.daemon.alerting import policy_for, store_alerts
+from monitor.daemon.catch_up import CatchUp
 from monitor.daemon.intake import Intake
 from monitor.reporting import describe_window
 from monitor.scorer import Scorer
@@ -20,9 +21,6 @@ from storage.database import Database
 from storage.records import Stream
 
 log = logging.getLogger(__name__)
-
-HISTORY_SECONDS = 900
-"""A window whose newest image is older than this does not show the present."""
 
 
 class Pipeline:
@@ -49,8 +47,7 @@ class Pipeline:
         )
         self.intake = Intake(self.source, scorer, self._consumption, settings)
         self._estimated_at = time.monotonic()
-        self._history_left: float = math.inf
-        """How many images of an old backlog are not stored yet. Only its end state may page."""
+        self._catch_up = CatchUp()
         with database.reading() as connection:
             self._snapshot = take_snapshot(connection, stream)
 
@@ -67,9 +64,8 @@ class Pipeline:
         taken = self.intake.read()
         if self.source.recovered:
             self.source.recovered = False
-            self._history_left = self.intake.backlog
-        elif self.intake.idle and math.isfinite(self._history_left):
-            self._history_left = 0
+            self._catch_up.found_backlog(self.intake.backlog)
+        self._catch_up.saw_turn(time.monotonic(), idle=self.intake.idle and not taken)
         return taken > 0 or self.intake.next_window() is not None
 
     def report(self) -> StreamReport:
@@ -79,15 +75,16 @@ class Pipeline:
     def _store(self, window: Window) -> None:
         scored = self._scorer.score(window)
         result = scored.result
-        old = result.scored_at - result.last_image_at > HISTORY_SECONDS
-        history = self._history_left or (self.intake.backlog if old else 0)
-        history = max(0, history - len(window))
+        catch_up = copy(self._catch_up)
+        catch_up.saw_window(result, self.intake.backlog)
         states = self._policy.advance(self._snapshot.alerts, Observation(result), result.scored_at)
         with self._database.writing() as connection:
             stream = self._consumption.store(connection, window, scored)
-            store_alerts(connection, stream, states, result, self._channels, page=not history)
+            store_alerts(
+                connection, stream, states, result, self._channels, page=not catch_up.active
+            )
             snapshot = take_snapshot(connection, stream)
-        self._snapshot, self._history_left = snapshot, history
+        self._snapshot, self._catch_up = snapshot, catch_up
         self.intake.stored()
         if result.estimated_accuracy is not None:
             self._estimated_at = time.monotonic()
@@ -97,7 +94,7 @@ class Pipeline:
         """Fire rules that need no window, and tell people the state that a catch-up ended in."""
         silence = Observation(None, time.monotonic() - self._estimated_at)
         states = self._policy.advance(self._snapshot.alerts, silence, time.time())
-        page = not self._history_left
+        page = not self._catch_up.active
         untold = page and any(state.firing != state.announced for state in states.values())
         if untold or states != self._snapshot.alerts:
             stream, window = self._snapshot.stream, self._snapshot.last_estimate

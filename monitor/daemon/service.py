@@ -12,7 +12,7 @@ from alerts.channels.log import LogChannel
 from alerts.channels.webhook import WebhookChannel
 from alerts.delivery import Courier
 from monitor.errors import MonitorError
-from monitor.settings import Settings
+from monitor.settings import MIN_IMAGES, Settings
 from monitor.web.app import build_app
 from monitor.web.report import Report
 from monitor.web.server import serve
@@ -122,3 +122,5 @@ def _check_sources(settings: Settings) -> None:
                 )
             if not stream.watch.is_dir():
                 raise MonitorError(f"no such folder to watch: {stream.watch}")
+            if stream.window.size < MIN_IMAGES:
+                log.warning("%s/%s: windows of under %d give no estimate", model, name, MIN_IMAGES)

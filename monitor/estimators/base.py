@@ -7,7 +7,7 @@ a description into an accuracy.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -92,7 +92,8 @@ class Estimator(BaseModel):
         return sampled(float(description), evidence)
 
     def __call__(self, evidence: Evidence) -> Prediction:
-        return self.predict(self.describe(evidence), evidence)
+        prediction = self.predict(self.describe(evidence), evidence)
+        return replace(prediction, in_range=False) if evidence.blank.mean() > 0.5 else prediction
 
 
 def sampled(accuracy: float, evidence: Evidence) -> Prediction:

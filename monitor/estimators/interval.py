@@ -1,17 +1,27 @@
 """The 90% interval: an estimator's own error, and the noise of a finite window."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from monitor.estimators.base import Prediction, proportion_variance
+from monitor.estimators.base import Array, Prediction, proportion_variance
 from monitor.scoring.signals import Labelled
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    accuracy: float
+    lower: float
+    upper: float
+    out_of_range: bool
+    per_image: Array | None
 
 
 class Band(BaseModel):
@@ -24,6 +34,7 @@ class Band(BaseModel):
 
     reach: float
     """The estimator's own error for each unit of its doubt."""
+    reference_accuracy: float
     reference_variance: float
     """The luck of the labelled sample. It is in every window alike, so the errors hide it."""
 
@@ -35,11 +46,21 @@ class Band(BaseModel):
         ]
         return cls(
             reach=np.quantile(needed, COVERAGE, method="higher"),
+            reference_accuracy=clean.correct.mean(),
             reference_variance=proportion_variance(clean.correct.mean(), len(clean)),
         )
 
-    def around(self, prediction: Prediction) -> tuple[float, float]:
+    def around(self, prediction: Prediction) -> Estimate:
         noise = prediction.variance + self.reference_variance
         half = ((self.reach * prediction.doubt) ** 2 + Z**2 * noise) ** 0.5
-        lower = max(prediction.accuracy - half, 0.0) if prediction.in_range else 0.0
-        return lower, min(prediction.accuracy + half, 1.0)
+        accuracy, chances = prediction.accuracy, prediction.per_image
+        if prediction.in_range:
+            return Estimate(
+                accuracy, max(accuracy - half, 0.0), min(accuracy + half, 1.0), False, chances
+            )
+        # Calibration says nothing here. The figure must not read healthy, nor the interval precise.
+        capped = min(accuracy, self.reference_accuracy / 2)
+        upper = min(capped + half, self.reference_accuracy)
+        if chances is not None and capped < accuracy:
+            chances = chances * capped / accuracy
+        return Estimate(capped, 0.0, (upper + self.reference_accuracy) / 2, True, chances)

@@ -22,7 +22,8 @@ class LineEstimator(Estimator):
 
         x, y = np.array(descriptions, float), np.array([trial.accuracy for trial in trials])
         clean = [not trial.families and not trial.skewed for trial in trials]
-        usable = [not trial.foreign for trial in trials]
+        # Several of the statistics move with the class mix, and such sets would only bend the line.
+        usable = [not trial.foreign and not trial.skewed for trial in trials]
         x, y, clean_x, clean_y = (
             x[usable],
             y[usable],

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -49,11 +49,14 @@ class DirectorySource(events.FileSystemEventHandler):
     ) -> None:
         """`unknown` keeps the items that the stream may not have consumed."""
         self._root = os.path.abspath(root)
+        self._real_root = self._root
+        """What events are asked for: they do not pass through a link."""
         self._scan_every = scan_every
         self._unknown = unknown
         self._lock = threading.Lock()
         self._ready: OrderedDict[str, None] = OrderedDict()
         self._changing: dict[str, tuple[float, float]] = {}
+        self._new_folders: set[str] = set()
         self._observer: BaseObserver | None = None
         self._watched: tuple[int, int] | None = None
         self._scan_at = 0.0
@@ -96,8 +99,14 @@ class DirectorySource(events.FileSystemEventHandler):
         outage = self._watched != (stat.st_dev, stat.st_ino)
         if outage:
             self._watch()
+        with self._lock:
+            new_folders, self._new_folders = self._new_folders, set()
         if outage or time.monotonic() >= self._scan_at:
-            self._scan(outage)
+            self._scan_all()
+        else:
+            self._scan(new_folders)
+        if outage:
+            self.recovered = True
             self._watched = (stat.st_dev, stat.st_ino)
 
     def interrupt(self) -> None:
@@ -112,54 +121,66 @@ class DirectorySource(events.FileSystemEventHandler):
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         source, destination = os.fsdecode(event.src_path), os.fsdecode(event.dest_path)
         if isinstance(event, events.DirDeletedEvent):
-            if source == self._root:
+            if source == self._real_root:
                 # The folder that replaces it may get the same inode number.
                 self._watched = None
-        elif not event.is_directory:
-            with self._lock:
-                if destination and (old := self._key(source)):
-                    self._changing.pop(old, None)
-                    self._ready.pop(old, None)
-                if (key := self._key(destination or source)) and key not in self._ready:
-                    now = time.monotonic()
-                    self._changing[key] = (self._changing.get(key, (now, now))[0], now)
+            return
+        with self._lock:
+            if destination and (old := self._key(source)):
+                self._changing.pop(old, None)
+                self._ready.pop(old, None)
+            # The events made up for a moved folder's files are in no order; it is scanned.
+            if event.is_synthetic or not (key := self._key(destination or source)):
+                return
+            if event.is_directory:
+                self._new_folders.add(key)
+            elif is_image_name(key) and key not in self._ready:
+                now = time.monotonic()
+                self._changing[key] = (self._changing.get(key, (now, now))[0], now)
 
     def _key(self, path: str) -> str | None:
-        key = path.removeprefix(self._root.rstrip("/") + "/")
-        wanted = key != path and is_image_name(key) and not any(map(is_ignored, key.split("/")))
-        return key if wanted else None
+        key = path.removeprefix(self._real_root.rstrip("/") + "/")
+        return None if key == path or any(map(is_ignored, key.split("/"))) else key
 
     def _item(self, key: str) -> FileItem:
         return file_item(f"{self._root}/{key}", key, top_folder(key))
 
     def _watch(self) -> None:
         self.close()
+        self._real_root = os.path.realpath(self._root)
         observer = Observer()
         try:
-            observer.schedule(self, self._root, recursive=True, event_filter=WRITES)
+            observer.schedule(self, self._real_root, recursive=True, event_filter=WRITES)
             observer.start()
         except OSError as error:
             log.warning("No file events for %s (%s); scans will find new files", self._root, error)
         else:
             self._observer = observer
 
-    def _scan(self, outage: bool) -> None:
+    def _scan_all(self) -> None:
         started = time.thread_time()
         self._scan_at = time.monotonic() + self._scan_every
+        errors = self._scan([""])
+        self._scan_at += max(0, SCAN_REST * (time.thread_time() - started) - self._scan_every)
+        self._report(f"cannot list {errors[0].filename}: {errors[0].strerror}" if errors else None)
+
+    def _scan(self, folders: Iterable[str]) -> list[OSError]:
+        """Queue the unknown files under these folders, oldest first."""
         errors: list[OSError] = []
         found: list[tuple[float, str]] = []
-        keys = walk_images(self._root, errors.append)
+        keys = (
+            os.path.join(folder, name)
+            for folder in folders
+            for name in walk_images(f"{self._root}/{folder}", errors.append)
+        )
         while not self._stopping and (chunk := list(islice(keys, SCAN_CHUNK))):
             items = [self._item(key) for key in chunk if key not in self._ready]
             found += [(item.made_at, item.key) for item in self._unknown(items)]
         found.sort()
         with self._lock:
             self._ready |= dict.fromkeys(key for _, key in found if key not in self._changing)
-            self.recovered |= outage
-        self._scan_at += max(0, SCAN_REST * (time.thread_time() - started) - self._scan_every)
         # A subfolder that was removed during the scan is no fault.
-        errors = [error for error in errors if not isinstance(error, FileNotFoundError)]
-        self._report(f"cannot list {errors[0].filename}: {errors[0].strerror}" if errors else None)
+        return [error for error in errors if not isinstance(error, FileNotFoundError)]
 
     def _report(self, problem: str | None) -> None:
         if problem and problem != self.problem:

@@ -45,7 +45,9 @@ def file_item(path: str, key: str, folder: str = "") -> FileItem:
         return FileItem(key, time.time(), folder, MISSING, path=path)
     # ctime catches a rewrite that restores mtime, and a permission that was fixed.
     stamp = fingerprint(b"%d %d %d" % (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    return FileItem(key, stat.st_mtime, folder, stamp, stat.st_ctime, stat.st_size, path)
+    # A writer's clock may be wrong, and nothing was made in the future.
+    made_at = min(max(stat.st_mtime, 0), time.time())
+    return FileItem(key, made_at, folder, stamp, stat.st_ctime, stat.st_size, path)
 
 
 def is_ignored(name: str) -> bool:
@@ -68,6 +70,7 @@ def _refuse(error: OSError) -> None:
 def walk_images(root: str, on_error: Callable[[OSError], None] = _refuse) -> Iterator[str]:
     """Paths relative to `root`, in name order. Links are followed, each folder once."""
     visited: set[str] = set()
+    root = os.path.realpath(root)
 
     def walk(prefix: str) -> Iterator[str]:
         folder = os.path.realpath(os.path.join(root, prefix))
@@ -86,7 +89,9 @@ def walk_images(root: str, on_error: Callable[[OSError], None] = _refuse) -> Ite
             # os.path, unlike a directory entry, does not raise on a link that loops.
             link = entry.is_symlink()
             if os.path.isdir(entry) if link else entry.is_dir():
-                yield from walk(f"{prefix}{entry.name}/")
+                # A link such as `current -> monday` would give the same files a second name.
+                if not (link and Path(entry).resolve().is_relative_to(root)):
+                    yield from walk(f"{prefix}{entry.name}/")
             elif is_image_name(entry.name) and (os.path.isfile(entry) if link else entry.is_file()):
                 yield prefix + entry.name
 
@@ -105,7 +110,8 @@ def list_images(paths: Iterable[Path], *, absolute: bool = False) -> list[FileIt
                 raise MonitorError(f"no images in {path} (looked for .jpg, .png and the like)")
             for name in names:
                 file = f"{real}/{name}"
-                found.setdefault(file, file_item(file, f"{shown}/{name}", top_folder(name)))
+                folder = os.path.join(shown, top_folder(name)).rstrip("/")
+                found.setdefault(file, file_item(file, f"{shown}/{name}", folder))
         elif path.is_file():
             found.setdefault(real, file_item(real, shown))
         else:

@@ -1,6 +1,8 @@
 """A labelled folder: one subfolder a class, matched to a model by name."""
 
+import os
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,27 +25,30 @@ def list_labelled(root: Path, classes: Sequence[str] | None = None) -> LabelledF
     if not root.is_dir():
         raise MonitorError(f"no such folder: {root}")
     items = list_images([root])
-    if loose := [item.key for item in items if not item.folder]:
+    if loose := [item.key for item in items if item.folder == str(root).rstrip("/")]:
         raise MonitorError(
             f"{loose[0]} is in no class folder ({len(loose)} such images); "
             f"{root} needs one subfolder a class"
         )
-    folders = sorted({item.folder for item in items})
-    if classes is None:
-        classes = list({_folded(folder): printable(folder) for folder in folders}.values())
-    position = {_folded(name): index for index, name in enumerate(classes)}
-    if unknown := [folder for folder in folders if _folded(folder) not in position]:
+    names = [printable(os.path.basename(item.folder)) for item in items]
+    folders = sorted(set(names))
+    classes = list(classes or folders)
+    # `A` and `a` may be two classes, so case is ignored only where that leaves one answer.
+    folded = Counter(map(_folded, classes))
+    loosely = {_folded(name): i for i, name in enumerate(classes) if folded[_folded(name)] == 1}
+    label_of = {name: loosely[_folded(name)] for name in folders if _folded(name) in loosely}
+    label_of |= {name: index for index, name in enumerate(classes)}
+    if unknown := [name for name in folders if name not in label_of]:
         raise MonitorError(
             f"{root} has class folders that the model does not know: {_some(unknown)}; "
             f"its classes are {_some(classes)}"
         )
-    label_of = {folder: position[_folded(folder)] for folder in folders}
-    return LabelledFiles(root, items, [label_of[item.folder] for item in items], list(classes))
+    return LabelledFiles(root, items, [label_of[name] for name in names], classes)
 
 
 def _folded(name: str) -> str:
     # macOS spells accents differently from everything else.
-    return unicodedata.normalize("NFC", printable(name)).strip().casefold()
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def _some(names: Sequence[str]) -> str:

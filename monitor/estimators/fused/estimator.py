@@ -7,6 +7,7 @@ estimates its own accuracy, and sets the level as far as it expects to beat the 
 """
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
@@ -35,7 +36,8 @@ LEAD, LEAD_WIDTH = 0.02, 0.02
 """The witness has half the say when it expects to be this far ahead."""
 LOST, LOST_WIDTH = 1 / 3, 0.05
 """A model that is down to this share of its clean accuracy no longer recognises the images."""
-SURELY_FOREIGN = 0.9
+SURELY_FOREIGN, HOPELESS = 0.9, -8
+"""A blank frame, or an image this likely to be of no class, gets these log-odds."""
 MIN_DOUBT = 0.005
 
 
@@ -72,12 +74,14 @@ class Fused(Estimator):
         rows, labels = sample(descriptions), sample([trial.labels for trial in trials])
         every_input = [name for name in rows.dtype.names or () if name != "verdict"]
         clean = [(each, trial) for each, trial in pairs if not trial.families and not trial.skewed]
+        # With images of no class among them, badly degraded images would read as hopeless too.
+        real, right = labels != NO_CLASS, sample([trial.correct for trial in trials])
         return type(self)(
             inputs=self.inputs,
-            classifier_right=Logistic.fit(rows, every_input, sample([t.correct for t in trials])),
+            classifier_right=Logistic.fit(rows[real], every_input, right[real]),
             witness_right=Logistic.fit(rows, WITNESS_INPUTS, rows["verdict"] == labels),
-            no_class=Logistic.fit(rows, every_input, labels == NO_CLASS),
-            clean_accuracy=np.mean([trial.accuracy for _, trial in clean]),
+            no_class=Logistic.fit(rows, every_input, ~real),
+            clean_accuracy=fmean(trial.accuracy for _, trial in clean),
             clean_witness_accuracy=max(
                 np.mean([np.mean(each["verdict"] == t.labels) for each, t in clean]), 0.01
             ),
@@ -87,8 +91,10 @@ class Fused(Estimator):
 
     def predict(self, description: Array, evidence: Evidence) -> Prediction:
         log_odds, foreign = self.classifier_right.log_odds(description), self.no_class(description)
+        possible = (foreign < SURELY_FOREIGN) & ~evidence.blank
+        log_odds = np.where(possible, log_odds, HOPELESS)
         regressed = float(sigmoid(log_odds).mean())
-        agreement = np.mean(description["agrees"] * (foreign < SURELY_FOREIGN))
+        agreement = np.mean(description["agrees"] * possible)
         own = float(self.witness_right(description).mean())
         health = own / self.clean_witness_accuracy
         say = float(
@@ -100,9 +106,6 @@ class Fused(Estimator):
         in_range = not (
             both_lost or foreign.mean() > 0.5 or self._unfamiliar(description, evidence)
         )
-        if not in_range:
-            # Nothing is known here, so the figure goes no higher than the middle of the possible.
-            accuracy = min(accuracy, self.clean_accuracy / 2)
         chances = with_mean(log_odds, accuracy)
         spread = chances * (1 - chances)
         # Repeats of a frame are right or wrong together.

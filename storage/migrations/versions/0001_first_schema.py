@@ -33,6 +33,7 @@ def upgrade() -> None:
         _stream_id(),
         *_columns(sa.Integer, "images unreadable distinct_images"),
         *_columns(sa.Double, "estimated_accuracy lower upper contrastive_accuracy", nullable=True),
+        *_columns(sa.Double, "effective_images"),
         *_columns(sa.JSON, "estimates classes"),
         *_columns(sa.Boolean, "out_of_range"),
         *_columns(sa.Text, "estimator bundle folder"),

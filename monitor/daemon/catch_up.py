@@ -1,0 +1,45 @@
+"""Telling history from the present. While a stream catches up, nobody is paged."""
+
+import math
+
+from storage.records import WindowResult
+
+OLD_SECONDS = 900
+"""A window whose newest image is older than this does not show the present."""
+QUIET_SECONDS = 5
+
+
+class CatchUp:
+    def __init__(self) -> None:
+        self._left: float = math.inf
+        """Images of an old backlog that are not stored yet. Unknown until the first scan."""
+        self._racing = False
+        """Old files are being copied in, faster than they were made."""
+        self._last_old: WindowResult | None = None
+        self._busy_at = -math.inf
+
+    @property
+    def active(self) -> bool:
+        return self._left > 0 or self._racing
+
+    def found_backlog(self, images: int) -> None:
+        self._left = images
+
+    def saw_window(self, window: WindowResult, backlog: int) -> None:
+        """`backlog` includes the window."""
+        old, last = window.scored_at - window.last_image_at > OLD_SECONDS, self._last_old
+        # Only the backlog at this moment is history, so a daemon that is always behind still pages.
+        self._left = max(0, (self._left or backlog * old) - window.images - window.unreadable)
+        # A camera whose clock is slow is old by the same amount each time, and is not racing.
+        self._racing = old and (
+            last is None
+            or window.last_image_at - last.last_image_at > 2 * (window.scored_at - last.scored_at)
+        )
+        self._last_old = window if old else None
+
+    def saw_turn(self, now: float, *, idle: bool) -> None:
+        if not idle:
+            self._busy_at = now
+        elif math.isfinite(self._left):
+            self._left = 0
+            self._racing &= now - self._busy_at < QUIET_SECONDS
