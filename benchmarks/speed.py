@@ -37,6 +37,7 @@ def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
     sides: dict[str, Callable[[], float]] = {
         "plain": partial(plain_top1, loaded.classifier, paths, scorer.device),
         "contrastive": partial(our_top1, scorer, folder, limit),
+        "fused": partial(our_top1, Scorer(loaded), folder, limit),
     }
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     top1 = {}

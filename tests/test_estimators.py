@@ -159,12 +159,15 @@ def test_softmax_survives_large_logits():
 
 @pytest.mark.parametrize(("size", "doubt"), [(50, 0.1), (500, 0.1), (5000, 1)])
 def test_the_interval_holds_nine_times_in_ten_at_any_size(reference, random, size, doubt):
+    # Half are right, so that the estimates are no drop.
+    clean = replace(reference.clean, labels=reference.clean.signals.predicted - np.arange(3000) % 2)
+
     def draw(size, doubt):
         truth = 0.5 + random.normal(0, 0.05 * doubt) + random.normal(0, (0.25 / size) ** 0.5)
         return Prediction(0.5, 0.25 / size, doubt=doubt), truth
 
     held_out = [draw(400, random.uniform(0.2, 1)) for _ in range(1000)]
-    band = Band.fit(*zip(*held_out, strict=True), reference.clean)
+    band = Band.fit(*zip(*held_out, strict=True), clean)
     fresh = [draw(size, doubt) for _ in range(2000)]
     held = [band.around(each).lower <= truth <= band.around(each).upper for each, truth in fresh]
     assert np.mean(held) == pytest.approx(0.9, abs=0.035)

@@ -1,5 +1,6 @@
 """The 90% interval: an estimator's own error, and the noise of a finite window."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -13,6 +14,8 @@ from monitor.scoring.signals import Labelled
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+REALITY_SHARE, MAX_REALITY = 0.5, 0.025
+"""Real shifts miss in ways that synthetic ones do not: this share of the drop, to a limit."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,9 @@ class Band(BaseModel):
 
     def around(self, prediction: Prediction) -> Estimate:
         noise = prediction.variance + self.reference_variance
-        half = ((self.reach * prediction.doubt) ** 2 + Z**2 * noise) ** 0.5
         accuracy, chances = prediction.accuracy, prediction.per_image
+        reality = min(REALITY_SHARE * max(self.reference_accuracy - accuracy, 0), MAX_REALITY)
+        half = math.hypot(self.reach * prediction.doubt, reality, Z * noise**0.5)
         if prediction.in_range:
             return Estimate(
                 accuracy, max(accuracy - half, 0.0), min(accuracy + half, 1.0), False, chances
