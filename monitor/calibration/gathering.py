@@ -30,7 +30,7 @@ BANK_IMAGES, BANK_IMAGES_A_CLASS = 1000, 10
 SETS_PER_SHIFT = 3
 """Each shifted copy is used whole, with a skewed class mix, and mixed with clean images."""
 MIN_SHIFTS, MAX_SHIFTS, MAX_SET_SIZE = 68, 224, 400
-MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 10_000, 6e13
+MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 6_800, 6e13
 MAX_EXTRA_FAMILIES = 3
 COMPOUND_SHARE, COMPOUND_FAMILIES = 0.25, 7
 """A local witness was trained on our families, and only many at once show where it fails."""
