@@ -11,6 +11,7 @@ from monitor.estimators.base import Prediction, Reference, Trial
 from monitor.estimators.fused.adaptation import WitnessHead
 from monitor.estimators.fused.logistic import Logistic, sigmoid, with_mean
 from monitor.estimators.interval import Band
+from monitor.estimators.line import huber_slope
 from monitor.estimators.registry import ESTIMATORS
 from monitor.estimators.softmax import fit_temperature, softmax
 from monitor.scoring.signals import Labelled, Signals
@@ -171,3 +172,12 @@ def test_the_interval_holds_nine_times_in_ten_at_any_size(reference, random, siz
     fresh = [draw(size, doubt) for _ in range(2000)]
     held = [band.around(each).lower <= truth <= band.around(each).upper for each, truth in fresh]
     assert np.mean(held) == pytest.approx(0.9, abs=0.035)
+
+
+def test_the_line_ignores_outliers_and_survives_degenerate_points(random):
+    x = random.uniform(-0.5, 0, 200)
+    y = 1.5 * x + random.normal(0, 0.01, 200)
+    y[:10] = 0.5
+    assert huber_slope(x, y) == pytest.approx(1.5, abs=0.02)
+    assert huber_slope(x, 2 * x) == pytest.approx(2)
+    assert huber_slope(x, 0 * x) == huber_slope(0 * x, y) == 0

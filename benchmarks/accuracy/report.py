@@ -66,17 +66,10 @@ def _figures(groups: dict[str, list[Outcome]]) -> str:
     rows = []
     for name, outcomes in groups.items():
         quality = Quality.of(outcomes)
-        rows.append(
-            (
-                *(
-                    name,
-                    _points(fmean(each.truth for each in outcomes)),
-                    f"{100 * quality.bias:+.1f}",
-                ),
-                *(_points(quality.mae), _points(quality.rmse)),
-                *(f"{quality.coverage:.0%}", _points(quality.half_width)),
-            )
-        )
+        truth, bias = fmean(each.truth for each in outcomes), f"{100 * quality.bias:+.1f}"
+        errors = map(_points, (quality.mae, quality.rmse))
+        interval = f"{quality.coverage:.0%}", _points(quality.half_width)
+        rows.append((name, _points(truth), bias, *errors, *interval))
     return _table(("", "truth", "bias", "error", "RMSE", "coverage", "half-width"), rows)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from monitor.estimators.base import Array, Estimator, Prediction, Trial, sampled
 from monitor.scoring.top1 import Evidence
 
+HUBER_SIGMAS, MIN_SIGMA = 1.35, 1e-3
+
 
 class LineEstimator(Estimator):
     """The line goes through the clean windows: a free intercept reads healthy data as shifted."""
@@ -17,22 +19,12 @@ class LineEstimator(Estimator):
     slope: float = 0
 
     def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
-        # Slow to import, and only calibration needs it.
-        from sklearn.linear_model import HuberRegressor
-
         x, y = np.array(descriptions, float), np.array([trial.accuracy for trial in trials])
         clean = [not trial.families and not trial.skewed for trial in trials]
         # Several of the statistics move with the class mix, and such sets would only bend the line.
         usable = [not trial.foreign and not trial.skewed for trial in trials]
-        x, y, clean_x, clean_y = (
-            x[usable],
-            y[usable],
-            float(x[clean].mean()),
-            float(y[clean].mean()),
-        )
-        scale = x.std() or 1
-        huber = HuberRegressor(fit_intercept=False, alpha=0, max_iter=1000)
-        slope = float(huber.fit((x[:, None] - clean_x) / scale, y - clean_y).coef_[0] / scale)
+        clean_x, clean_y = float(x[clean].mean()), float(y[clean].mean())
+        slope = huber_slope(x[usable] - clean_x, y[usable] - clean_y)
         return self.model_copy(
             update={"clean_statistic": clean_x, "clean_accuracy": clean_y, "slope": slope}
         )
@@ -40,3 +32,20 @@ class LineEstimator(Estimator):
     def predict(self, description: Array, evidence: Evidence) -> Prediction:
         change = self.slope * (float(description) - self.clean_statistic)
         return sampled(self.clean_accuracy + change, evidence)
+
+
+def huber_slope(x: Array, y: Array) -> float:
+    """Through the origin. scikit-learn's fit raises when its line search stalls; this cannot."""
+    # Slow to import, and only calibration needs them.
+    from scipy.optimize import least_squares
+    from scipy.stats import median_abs_deviation
+
+    if not (scale := float(np.abs(x).max())):
+        return 0
+    x = x / scale
+    slope = x @ y / (x @ x)
+    for _ in range(3):
+        sigma = max(median_abs_deviation(y - slope * x, scale="normal"), MIN_SIGMA)
+        fit = least_squares(lambda b: b * x - y, slope, loss="huber", f_scale=HUBER_SIGMAS * sigma)
+        (slope,) = fit.x
+    return float(slope / scale)

@@ -20,16 +20,19 @@ from monitor.scoring.top1 import Evidence
 
 MAX_ROWS = 40_000
 WITNESS_INPUTS = (
-    *(
-        "witness_confidence",
-        "witness_odds",
-        "plain_confidence",
-        "familiarity",
-        "clustering",
-        "blank",
-    ),
-    *("verdict_cosine", "verdict_unchanged", "verdict_bank_support", "window_familiarity"),
-    *("window_witness_confidence", "window_clustering", "window_nearest_class"),
+    "witness_confidence",
+    "witness_odds",
+    "plain_confidence",
+    "familiarity",
+    "clustering",
+    "blank",
+    "verdict_cosine",
+    "verdict_unchanged",
+    "verdict_bank_support",
+    "window_familiarity",
+    "window_witness_confidence",
+    "window_clustering",
+    "window_nearest_class",
 )
 """Nothing of the classifier's, so that it cannot talk the witness down."""
 LEAD, LEAD_WIDTH = 0.02, 0.02
