@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.errors import MonitorError, describe_invalid
-from monitor.settings import DEFAULT_NAME, WINDOW_KEYS, Settings
+from monitor.settings import DEFAULT_NAME, WINDOW_KEYS, Settings, code_from
 from storage.database import database_path
 
 DEFAULT_CONFIG = Path("monitor.toml")
@@ -24,6 +24,7 @@ class Flags:
     webhook: str | None = None
     model: str | None = None
     bundle: Path | None = None
+    code: str | None = None
     estimator: str | None = None
     stream: str | None = None
     watch: Path | None = None
@@ -49,7 +50,9 @@ def load_settings(flags: Flags) -> Settings:
         document.setdefault("webhooks", {})[DEFAULT_NAME] = {"url": flags.webhook}
     document["models"] = _select_models(document.get("models", {}), flags)
     for model in document["models"].values():
-        model |= _given(estimator=flags.estimator)
+        model |= _given(
+            estimator=flags.estimator, code=flags.code and code_from(Path.cwd(), flags.code)
+        )
         model["streams"] = _select_streams(model.get("streams", {}), flags)
         for name, stream in model["streams"].items():
             stream["window"] = _window(

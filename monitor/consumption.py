@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection
 
-from monitor.imaging.decode import Preprocessing, decode
+from monitor.imaging.decode import decode
 from monitor.imaging.loading import Reading
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.scorer import Scored
 from monitor.scoring.window import Window
 from monitor.sources.item import Item, UnreadableImage, fingerprint

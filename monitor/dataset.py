@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.errors import MonitorError
-from monitor.imaging.decode import Preprocessing, open_image
+from monitor.imaging.decode import open_image
 from monitor.imaging.loading import Pixels, load_batches
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.seeding import Hashes, content_hashes
 from monitor.progress import progress_bar
 from monitor.sources.item import Item, UnreadableImage, printable

@@ -1,5 +1,9 @@
 """The error that the command prints as one line."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+
 from pydantic import ValidationError
 
 
@@ -18,3 +22,27 @@ def describe_invalid(error: ValidationError) -> str:
             message = problem["msg"].removeprefix("Value error, ")
             complaints.append(f"{key}: {message}" if key else message)
     return "; ".join(dict.fromkeys(complaints))
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+@contextmanager
+def explained(what_failed: str) -> Iterator[None]:
+    """Around users' models and the libraries that load them, which may raise anything."""
+    try:
+        yield
+    except MonitorError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        raise MonitorError(f"{what_failed}: {type(error).__name__}: {reason}") from error
+
+
+def require_extra(extra: str, *packages: str) -> None:
+    if not all(map(find_spec, packages)):
+        raise MonitorError(
+            f"this model needs the `{extra}` extra: pip install {' '.join(packages)}"
+        )

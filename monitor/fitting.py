@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from monitor.dataset import Dataset
 from monitor.errors import MonitorError
 from monitor.imaging.ops import to_images
+from monitor.models.attached import Attached
 from monitor.models.device import place
 from monitor.progress import progress_bar
 
@@ -29,7 +30,8 @@ def fit(
     device: torch.device,
 ) -> None:
     """Train in place. Randomness comes from torch's global generator."""
-    place(network, device).train()
+    # Channels-last breaks some uses of `view`, which a user's model may make.
+    (network.to(device) if isinstance(network, Attached) else place(network, device)).train()
     optimiser = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (0.1 * steps + 1), 1 - step / steps)

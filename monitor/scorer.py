@@ -15,7 +15,7 @@ from monitor.estimators.interval import Estimate
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
-from monitor.models.device import batch_size_for, for_inference, pick_device
+from monitor.models.device import batch_size_for, pick_device
 from monitor.scoring.passes import Passes
 from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
@@ -46,12 +46,17 @@ class Scorer:
         name = estimator or DEFAULT_ESTIMATOR
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
-        self._chosen, self._beside = fitted[name], fitted[ALWAYS_REPORTED]
-        if not self._chosen.trusted:
+        self._chosen, beside, frozen = (
+            fitted[name],
+            fitted[ALWAYS_REPORTED],
+            self._architecture.frozen,
+        )
+        self._beside = [beside] if beside.trusted(frozen) or not frozen else []
+        if not self._chosen.trusted(frozen):
             log.warning(
                 "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
             )
-        model = for_inference(bundle.classifier.network, self.device)
+        model = bundle.classifier.network.ready_on(self.device)
         witness = (
             calibration.witness.ready_on(self.device)
             if self._chosen.estimator.needs_witness
@@ -125,7 +130,7 @@ class Scorer:
             contrastive_accuracy=evidence.top1,
             estimates={
                 self._chosen.name: estimate.accuracy,
-                self._beside.name: self._beside(evidence).accuracy,
+                **{each.name: each(evidence).accuracy for each in self._beside},
             },
             classes=classes,
             out_of_range=estimate.out_of_range,

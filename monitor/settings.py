@@ -65,6 +65,16 @@ def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / path.expanduser()
 
 
+def code_from(folder: Path, spec: str) -> str:
+    """A model's spec, with the file in it, if there is one, found from `folder`."""
+    names_a_file = ":" not in spec or ".py:" in spec
+    return str(folder / Path(spec).expanduser()) if names_a_file else spec
+
+
+def _code(spec: str, info: ValidationInfo) -> str:
+    return code_from(_beside_the_config(Path(), info), spec)
+
+
 def _name(value: str) -> str:
     if not 0 < len(value) <= 100 or not value.isprintable():
         raise ValueError(f"{value!r} is not a name of 1 to 100 printable characters")
@@ -113,6 +123,7 @@ class StreamSettings(Section):
 
 class ModelSettings(Section):
     bundle: LocalPath
+    code: Annotated[str, AfterValidator(_code)] | None = None
     estimator: str | None = None
     streams: dict[Name, StreamSettings] = {}
 

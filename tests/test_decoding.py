@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 from monitor.imaging import decode as decoding
-from monitor.imaging.decode import Preprocessing, decode
+from monitor.imaging.decode import decode
 from monitor.imaging.loading import load_batches
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.files import MAX_FILE_BYTES, list_images
 from monitor.sources.item import UnreadableImage
 from tests.helpers import encoded

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from monitor.errors import MonitorError
 from monitor.estimators.registry import ESTIMATORS
-from monitor.imaging.decode import Preprocessing
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.views import ViewSettings
 from monitor.models.device import for_inference, pick_device
 from monitor.models.network import Network, Outputs

@@ -87,7 +87,7 @@ def test_training_starts_from_pretrained_weights(tmp_path):
     assert 0.99 < np.corrcoef(start.flatten(), trained.flatten())[0, 1] < 1
 
 
-@pytest.mark.parametrize("spec", ["resnet18", "timm:vgg11", "timm:resnet18.no_such_tag"])
-def test_weights_that_cannot_be_used_are_refused(spec):
+@pytest.mark.parametrize("spec", ["resnet18", "timm:no_such_net", "timm:resnet18.no_such_tag"])
+def test_weights_that_cannot_be_used_are_refused(spec, labelled):
     with pytest.raises(MonitorError, match=spec.removeprefix("timm:")):
-        fetch_pretrained(spec, offline=True)
+        train(list_labelled(labelled), Recipe(init=spec, offline=True), CPU)

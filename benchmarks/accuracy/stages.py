@@ -17,7 +17,6 @@ from benchmarks.accuracy.suites import MILD_SHIFTS, Run, Suite
 from monitor.calibration.gathering import Material, gather
 from monitor.dataset import Dataset, load_dataset
 from monitor.models.classifier import Classifier
-from monitor.models.device import for_inference
 from monitor.models.witness import Witness
 from monitor.scoring.datasets import score_rows
 from monitor.scoring.passes import Passes
@@ -74,7 +73,7 @@ class Stages:
 
     def _measure(self, witness: Witness) -> Measurements:
         device, architecture = self._device, self.classifier.architecture
-        model = for_inference(self.classifier.network, device)
+        model = self.classifier.network.ready_on(device)
         passes = Passes(model, device, architecture.views, witness.ready_on(device))
 
         def score(data: Dataset, most: int | None = None) -> Labelled:

@@ -1,4 +1,4 @@
-"""What a bundle holds. It is JSON and safetensors, so loading it runs no code."""
+"""What a bundle holds. It is JSON, safetensors and ONNX, so loading it runs no code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,11 @@ from monitor.bundle.folder import damaged, read_folder, write_folder
 from monitor.calibration.result import Calibration, Summary
 from monitor.errors import describe_invalid
 from monitor.estimators.base import Array
+from monitor.models.adapters.specs import restore_model
+from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture, Classifier
+from monitor.models.network import Network
+from monitor.models.weights import WEIGHTS, weights_file
 from monitor.models.witness import Witness, WitnessSpec
 from monitor.scoring.signals import Signals
 
@@ -45,9 +49,9 @@ def save_bundle(folder: Path, classifier: Classifier, calibration: Calibration) 
     arrays: dict[str, Array] = {}
     document = _take_arrays_out(manifest.model_dump(), arrays)
     parts = {
-        "weights.safetensors": _weights(classifier.network),
+        **classifier.network.files(),
         "training.safetensors": safetensors.numpy.save({"hashes": classifier.trained_on}),
-        "witness.safetensors": _weights(calibration.witness),
+        "witness.safetensors": weights_file(calibration.witness),
         "negatives.safetensors": safetensors.numpy.save(vars(calibration.negatives)),
         "arrays.safetensors": safetensors.numpy.save(arrays),
         "scatter.png": calibration.scatter,
@@ -55,14 +59,14 @@ def save_bundle(folder: Path, classifier: Classifier, calibration: Calibration) 
     write_folder(folder, document, parts)
 
 
-def load_bundle(folder: Path) -> Bundle:
+def load_bundle(folder: Path, code: str | nn.Module | None = None) -> Bundle:
+    """`code` is the model itself, for a bundle whose model could not be stored without it."""
     contents = read_folder(folder)
     parts = contents.parts
     try:
         arrays = safetensors.numpy.load(parts["arrays.safetensors"])
         manifest = Manifest.model_validate(_put_arrays_in(contents.manifest, arrays))
-        network, witness = manifest.model.build(), Witness(manifest.witness)
-        network.load_state_dict(safetensors.torch.load(parts["weights.safetensors"]))
+        network, witness = _network(manifest.model, parts, code), Witness(manifest.witness)
         witness.load_state_dict(safetensors.torch.load(parts["witness.safetensors"]))
         trained_on = safetensors.numpy.load(parts["training.safetensors"])["hashes"]
         negatives = Signals(**safetensors.numpy.load(parts["negatives.safetensors"]))
@@ -78,10 +82,19 @@ def load_bundle(folder: Path) -> Bundle:
     return Bundle(contents.id, Classifier(manifest.model, network.eval(), trained_on), calibration)
 
 
-def _weights(module: nn.Module) -> bytes:
-    return safetensors.torch.save(
-        {name: value.contiguous() for name, value in module.state_dict().items()}
-    )
+def _network(
+    architecture: Architecture, parts: Mapping[str, bytes], code: str | nn.Module | None
+) -> Network | Attached:
+    weights, adaptation = safetensors.torch.load(parts[WEIGHTS]), architecture.backbone
+    if isinstance(adaptation, str):
+        network = architecture.build()
+        network.load_state_dict(weights)
+        return network
+    runner = restore_model(adaptation.origin, parts, adaptation.outputs, code)
+    attached = Attached(runner, adaptation, architecture.preprocessing)
+    attached.simclr_head.load_state_dict(weights)
+    attached.eval().check_unchanged()
+    return attached
 
 
 def _take_arrays_out(value: Any, arrays: dict[str, Array]) -> Any:

@@ -13,7 +13,7 @@ from monitor.errors import MonitorError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|png)")
+PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|onnx|png)")
 UNFINISHED = ".unfinished"
 
 
@@ -71,7 +71,7 @@ def damaged(folder: Path, reason: str) -> MonitorError:
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
-        raise MonitorError(f"no bundle folder at {folder}; `monitor train` makes one")
+        raise MonitorError(f"no bundle folder at {folder}; `monitor attach` or `train` makes one")
     if not (folder / MANIFEST).is_file():
         raise MonitorError(f"{folder} is not a bundle: it has no {MANIFEST}")
     try:

@@ -12,11 +12,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from monitor.calibration.witnesses import build_witness
 from monitor.dataset import MIN_HELD_OUT, Dataset, Indices
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, some
 from monitor.imaging.foreign import FOREIGN
+from monitor.imaging.seeding import Hashes
 from monitor.imaging.shifts import FAMILIES, apply_shifts
+from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
-from monitor.models.device import for_inference
 from monitor.models.witness import Witness
 from monitor.progress import progress_bar
 from monitor.scoring.datasets import score_rows
@@ -25,10 +26,11 @@ from monitor.scoring.signals import NO_CLASS, Labelled
 
 log = logging.getLogger(__name__)
 
-MAX_HELD_OUT = 5000
+MAX_HELD_OUT, CHANCE_SAMPLE = 5000, 200
 BANK_IMAGES, BANK_IMAGES_A_CLASS = 1000, 10
 SETS_PER_SHIFT = 3
 """Each shifted copy is used whole, with a skewed class mix, and mixed with clean images."""
+MIN_SETS = SETS_PER_SHIFT * len(FAMILIES)
 MIN_SHIFTS, MAX_SHIFTS, MAX_SET_SIZE = 68, 224, 400
 MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 6_800, 6e13
 MAX_EXTRA_FAMILIES = 3
@@ -63,23 +65,28 @@ def gather(
     seed: int = 0,
     offline: bool = False,
 ) -> Material:
+    if sets is not None and sets < MIN_SETS:
+        raise MonitorError(
+            f"{sets} sets are too few; {MIN_SETS} give each family of shifts one turn"
+        )
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    teaching, held_out = _split(classifier, labelled)
+    teaching, held_out = split(labelled, classifier.trained_on)
+    log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
-    passes = Passes(
-        for_inference(classifier.network, device), device, classifier.architecture.views
-    )
-    _refuse_chance(score_rows(passes, held_out, np.arange(min(len(held_out), 500))), len(classes))
+    passes = Passes(classifier.network.ready_on(device), device, classifier.architecture.views)
+    sample = score_rows(passes, held_out, np.arange(min(len(held_out), CHANCE_SAMPLE)))
+    refuse_chance(sample.signals.predicted, sample.labels, len(classes))
     if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):
-        names = ", ".join(classes[label] for label in missing[:12])
         log.warning(
-            "No labelled images of %s: predictions of these will count as likely wrong", names
+            "Predictions of the %d classes with no labelled images will count as likely wrong: %s",
+            len(missing),
+            some([classes[label] for label in missing]),
         )
 
     witness = build_witness(teaching, held_out, device, offline=offline)
     passes = replace(passes, witness=witness.ready_on(device))
-    shifts, size = _plan_sizes(passes, held_out, sets)
+    shifts, size = _plan_sizes(_operations(classifier, passes, held_out), device, held_out, sets)
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
     compound = round(COMPOUND_SHARE * shifts) if witness.spec.kind == "local" else 0
     plans = [*_shifts(shifts - compound, random), *_compound_shifts(compound, random)]
@@ -99,9 +106,9 @@ def gather(
     return Material(witness, bank, clean, pools)
 
 
-def _split(classifier: Classifier, labelled: Dataset) -> tuple[Dataset, Dataset]:
+def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:
     """Images to teach the witness, and images that neither it nor the classifier has seen."""
-    seen = np.isin(labelled.hashes, classifier.trained_on)
+    seen = np.isin(labelled.hashes, trained_on)
     held = np.zeros(len(labelled), bool)
     share = min(0.5, MAX_HELD_OUT / len(labelled))
     for label in np.unique(labelled.labels):
@@ -112,13 +119,15 @@ def _split(classifier: Classifier, labelled: Dataset) -> tuple[Dataset, Dataset]
             f"calibration needs {2 * MIN_HELD_OUT} distinct images, {MIN_HELD_OUT} of them unseen "
             f"in training; there are {len(labelled)}, and {np.sum(~seen)} are unseen"
         )
-    log.info("Calibrating on %d images that training did not see", held.sum())
     return labelled.subset(np.flatnonzero(~held)), labelled.subset(np.flatnonzero(held))
 
 
-def _refuse_chance(sample: Labelled, classes: int) -> None:
-    chance, accuracy = 1 / classes, sample.correct.mean()
-    if accuracy <= chance + max(0.2 * chance, 3 * math.sqrt(chance * (1 - chance) / len(sample))):
+def refuse_chance(predicted: Indices, labels: Indices, classes: int) -> None:
+    # Where few of the classes are labelled, a constant answer does better than one in all.
+    shares = [np.bincount(each, minlength=classes) / len(labels) for each in (predicted, labels)]
+    chance = max(1 / classes, min(float(shares[0] @ shares[1]), 1 / len(np.unique(labels)), 0.5))
+    accuracy = np.mean(predicted == labels)
+    if accuracy <= chance + max(0.2 * chance, 3 * math.sqrt(chance * (1 - chance) / len(labels))):
         raise MonitorError(
             f"accuracy on the labelled images is {accuracy:.1%}, near chance ({chance:.1%}); "
             "likely causes: class folders or class order that do not match the model, "
@@ -126,11 +135,20 @@ def _refuse_chance(sample: Labelled, classes: int) -> None:
         )
 
 
-def _plan_sizes(passes: Passes, data: Dataset, sets: int | None) -> tuple[int, int]:
-    """How many shifted copies, and of how many images: fewer for a heavy model on a CPU."""
+def _operations(classifier: Classifier, passes: Passes, data: Dataset) -> int:
+    """To score one image."""
     with FlopCounterMode(display=False) as counter:
         passes(data.pixels(np.arange(1)))
-    affordable = CPU_OPERATIONS / counter.get_total_flops() if passes.device.type == "cpu" else 1e9
+    network = classifier.network
+    outside_torch = network.runner.origin.operations if isinstance(network, Attached) else 0
+    return int(counter.get_total_flops()) + 2 * outside_torch
+
+
+def _plan_sizes(
+    operations: int, device: torch.device, data: Dataset, sets: int | None
+) -> tuple[int, int]:
+    """How many shifted copies, and of how many images: fewer for a heavy model on a CPU."""
+    affordable = CPU_OPERATIONS / operations if device.type == "cpu" else 1e9
     images = int(max(affordable, MIN_SHIFTED_IMAGES))
     shifts = min(max(images // MAX_SET_SIZE, MIN_SHIFTS), MAX_SHIFTS)
     size = min(images // shifts, MAX_SET_SIZE, len(data))

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from monitor.estimators.base import Estimator
+from monitor.estimators.contrastive import Contrastive
 from monitor.estimators.interval import Band, Estimate
 from monitor.estimators.registry import ESTIMATORS
 from monitor.models.witness import Witness
@@ -13,6 +14,8 @@ from monitor.scoring.signals import Signals
 from monitor.scoring.top1 import Evidence, Matcher
 
 MIN_TRUSTED_R = 0.5
+MIN_FROZEN_CONTRASTIVE_R = 0.8
+"""Nothing ties SimCLR top-1 to the accuracy of a model that was not trained on both."""
 
 
 class Fitted(BaseModel):
@@ -36,9 +39,9 @@ class Fitted(BaseModel):
     def __call__(self, evidence: Evidence) -> Estimate:
         return self.band.around(self.estimator(evidence))
 
-    @property
-    def trusted(self) -> bool:
-        return self.r >= MIN_TRUSTED_R
+    def trusted(self, frozen: bool) -> bool:
+        strict = frozen and self.name == Contrastive.name
+        return self.r >= (MIN_FROZEN_CONTRASTIVE_R if strict else MIN_TRUSTED_R)
 
 
 class Summary(BaseModel):

@@ -5,7 +5,18 @@ import sys
 
 import click
 
-from monitor.cli import backfill, calibrate, demo, estimate, evaluate, export, run, status, train
+from monitor.cli import (
+    attach,
+    backfill,
+    calibrate,
+    demo,
+    estimate,
+    evaluate,
+    export,
+    run,
+    status,
+    train,
+)
 from monitor.errors import MonitorError
 from storage.database import StorageError
 
@@ -16,7 +27,7 @@ def monitor() -> None:
     """Estimate an image classifier's accuracy in production, with no labels."""
 
 
-for module in (backfill, calibrate, demo, estimate, evaluate, export, run, status, train):
+for module in (attach, backfill, calibrate, demo, estimate, evaluate, export, run, status, train):
     monitor.add_command(module.command)
 
 

@@ -35,7 +35,7 @@ def command(paths: tuple[Path, ...], **flags: Any) -> None:
     from monitor.bundle.bundle import load_bundle
     from monitor.scorer import Scorer
 
-    scorer = Scorer(load_bundle(model.bundle), settings.device, model.estimator)
+    scorer = Scorer(load_bundle(model.bundle, model.code), settings.device, model.estimator)
     with Database(settings.db) as database:
         added = backfill(database, scorer, (name, stream), items, model.streams[stream].window)
     click.echo(

@@ -22,16 +22,23 @@ if TYPE_CHECKING:
 @options.data
 @options.calibration
 def command(
-    bundle: Path, data: Path, sets: int | None, offline: bool, seed: int, device: str | None
+    bundle: Path,
+    code: str | None,
+    data: Path,
+    labels: Path | None,
+    sets: int | None,
+    offline: bool,
+    seed: int,
+    device: str | None,
 ) -> None:
     """Fit a bundle's estimators again, on labelled images."""
     from monitor.bundle.bundle import load_bundle
     from monitor.dataset import load_dataset
     from monitor.models.device import pick_device
 
-    classifier, chosen = load_bundle(bundle).classifier, pick_device(device)
+    classifier, chosen = load_bundle(bundle, code).classifier, pick_device(device)
     check_destination(bundle)
-    files = list_labelled(data, classifier.architecture.classes)
+    files = list_labelled(data, classifier.architecture.classes, labels)
     labelled = load_dataset(files, classifier.architecture.preprocessing)
     calibrate_and_save(classifier, labelled, chosen, bundle, sets=sets, seed=seed, offline=offline)
 
@@ -65,7 +72,7 @@ def calibrate_and_save(
             fit.name,
             f"{fit.r:.2f}",
             f"{100 * fit.held_out_error:.1f} points",
-            "" if fit.trusted else "fitted badly",
+            "" if fit.trusted(classifier.architecture.frozen) else "fitted badly",
         )
         for fit in summary.estimators
     ]

@@ -36,6 +36,7 @@ PREDICTION_COLUMNS = (
 @options.paths
 def command(
     bundle: Path,
+    code: str | None,
     window: int | None,
     estimator: str | None,
     as_json: bool,
@@ -51,7 +52,7 @@ def command(
     from monitor.scorer import Scorer
     from monitor.windowing import split_into_windows
 
-    scorer = Scorer(load_bundle(bundle), device, estimator)
+    scorer = Scorer(load_bundle(bundle, code), device, estimator)
     windows = split_into_windows(scorer.measure(items), WindowSettings(size=window or MAX_WINDOW))
     rows, class_rows = [], []
     with ExitStack() as stack:

@@ -35,6 +35,7 @@ HEADERS = ("estimator", "estimate", "bias", "mean error", "RMSE", "coverage", "h
 @click.argument("folders", metavar="LABELLED_DIR...", nargs=-1, required=True, type=options.PATH)
 def command(
     bundle: Path,
+    code: str | None,
     window: int,
     as_json: bool,
     plot: Path | None,
@@ -50,7 +51,7 @@ def command(
     from monitor.plots import Points, scatter_png
     from monitor.scorer import Scorer
 
-    loaded = load_bundle(bundle)
+    loaded = load_bundle(bundle, code)
     scorer = Scorer(loaded, device)
     panels: dict[str, dict[str, Points]] = {}
     for files in [list_labelled(each, loaded.classifier.architecture.classes) for each in folders]:

@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
+from monitor.cli.numbers import Numbers
 from monitor.settings import DEFAULT_DATABASE, MAX_WINDOW
 
 Handler = Callable[..., Any]
 PATH = click.Path(path_type=Path)
+BUNDLE_HELP = "A folder from `monitor attach` or `train`."
 
 
 def together(*options: Callable[[Handler], Handler]) -> Callable[[Handler], Handler]:
@@ -26,13 +28,54 @@ def window(help: str) -> Callable[[Handler], Handler]:
 
 
 paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-bundle = click.option("--bundle", type=PATH, required=True, help="A folder from `monitor train`.")
-data = click.option(
-    "--data",
-    type=PATH,
-    required=True,
-    metavar="DIR",
-    help="Labelled images, one subfolder a class.",
+code = click.option(
+    "--code", metavar="SPEC", help="The model, for a bundle that needs its code. This runs it."
+)
+bundle = together(click.option("--bundle", type=PATH, required=True, help=BUNDLE_HELP), code)
+out = click.option("--out", type=PATH, required=True, metavar="BUNDLE", help="Folder to write.")
+data = together(
+    click.option(
+        "--data",
+        type=PATH,
+        required=True,
+        metavar="DIR",
+        help="Labelled images: one subfolder a class, or a CSV of path and label.",
+    ),
+    click.option(
+        "--labels", type=PATH, metavar="FILE.csv", help="A CSV whose paths start at --data."
+    ),
+)
+loading = together(
+    click.option("--weights", type=PATH, metavar="FILE", help="A checkpoint or safetensors file."),
+    click.option(
+        "--trust-code", is_flag=True, help="Allow a function, TorchScript, export or full pickle."
+    ),
+)
+inputs = together(
+    click.option("--size", type=Numbers(int), metavar="N|HxW", help="The model's input."),
+    click.option(
+        "--resize",
+        type=Numbers(int),
+        metavar="N|HxW",
+        help="Resize the shorter side to this, then crop the centre. Without it, --size stretches.",
+    ),
+    click.option(
+        "--interpolation",
+        type=click.Choice(["bilinear", "bicubic", "nearest", "lanczos"], case_sensitive=False),
+    ),
+    click.option(
+        "--channels",
+        "--channel-order",
+        type=click.Choice(["rgb", "bgr", "grey"], case_sensitive=False),
+    ),
+    click.option("--mean", type=Numbers(float), metavar="A,B,C", help="Subtracted, by channel."),
+    click.option("--std", type=Numbers(float), metavar="A,B,C", help="Divided by, by channel."),
+    click.option("--scale", type=click.Choice([1, 255]), help="White, before --mean and --std."),
+    click.option(
+        "--exif-orientation/--no-exif-orientation",
+        default=True,
+        help="Turn images upright.  [default]",
+    ),
 )
 device = click.option(
     "--device", metavar="NAME", help="cuda, cuda:N, mps or cpu.  [default: the first present]"
@@ -46,7 +89,8 @@ database = together(
     click.option("--db", metavar="URL", help=f"[default: {DEFAULT_DATABASE}]"),
 )
 stream = together(
-    click.option("--bundle", type=PATH, help="A folder from `monitor train`."),
+    click.option("--bundle", type=PATH, help=BUNDLE_HELP),
+    code,
     click.option("--model", metavar="NAME", help="The model's name in results and metrics."),
     click.option("--stream", metavar="NAME", help="The stream's name in results and metrics."),
     window("Images in a window.  [default: 500]"),

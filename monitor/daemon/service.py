@@ -65,7 +65,7 @@ class Daemon:
 
         settings = self._settings
         scorers = {
-            name: Scorer(load_bundle(model.bundle), settings.device, model.estimator)
+            name: Scorer(load_bundle(model.bundle, model.code), settings.device, model.estimator)
             for name, model in settings.models.items()
         }
         channels: list[Channel] = [LogChannel()]

@@ -7,14 +7,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
-from pydantic import BaseModel, ConfigDict, Field
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import UnreadableImage
 
 MAX_PIXELS = 120_000_000
 BACKGROUND = "white"
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Pillow would try every plugin, and some of them (EPS) start other programs.
 FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000"]
 HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
@@ -29,32 +28,25 @@ if find_spec("pillow_heif"):
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-class Preprocessing(BaseModel):
-    """The whole frame is stretched to `size` by `size`, then normalised."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    size: int = Field(ge=16, le=1024)
-    mean: tuple[float, float, float] = IMAGENET_MEAN
-    std: tuple[float, float, float] = IMAGENET_STD
-    exif_orientation: bool = True
-
-
 def decode(data: bytes, preprocessing: Preprocessing) -> bytes:
     """RGB bytes, row by row. Raises `UnreadableImage`."""
-    size = (preprocessing.size, preprocessing.size)
     image = open_image(data)
+    if preprocessing.reduced_decoding:
+        side = int(np.max(preprocessing.resize or preprocessing.size))
+        image.draft(None, (side, side))
+    return render(image, preprocessing)
+
+
+def render(image: Image.Image, preprocessing: Preprocessing) -> bytes:
+    """Like `decode`, from a picture that is open. That picture is not changed."""
     try:
-        image.draft(None, size)
         image.load()
         if preprocessing.exif_orientation and (image.info or image.format == "TIFF"):
             # Broken EXIF says nothing of the pixels, and viewers show such a file as it is.
             with suppress(SyntaxError, struct.error):
-                ImageOps.exif_transpose(image, in_place=True)
-        image = _to_rgb(image)
-        if image.size != size:
-            image = image.resize(size, Image.Resampling.BILINEAR)
-        return image.tobytes()
+                if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                    image = ImageOps.exif_transpose(image)
+        return preprocessing.fit(_to_rgb(image)).tobytes()
     except Exception as error:  # Damaged data makes Pillow's plugins raise almost anything.
         raise UnreadableImage(f"damaged or cut short: {error}") from error
 

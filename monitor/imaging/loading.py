@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from monitor.imaging.decode import Preprocessing, decode
+from monitor.imaging.decode import decode, render
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
 Pixels = NDArray[np.uint8]
@@ -18,6 +20,15 @@ Pixels = NDArray[np.uint8]
 MAX_THREADS = 16
 TINY_BYTES = 4096
 """Decoding files this small is nearly all Python, and threads would only fight for the GIL."""
+
+
+@dataclass(slots=True, kw_only=True)
+class OpenItem(Item):
+    """A picture that a caller of the Python API has in memory."""
+
+    picture: Image.Image
+    fitted: bool = False
+    """Whether it is already resized and cropped for the model."""
 
 
 @dataclass(slots=True)
@@ -67,10 +78,19 @@ def _load(items: Sequence[Item], preprocessing: Preprocessing) -> Batch:
     decoded = bytearray()
     for reading in readings:
         try:
-            data = reading.item.read()
-            reading.digest, reading.size = fingerprint(data), len(data)
-            decoded += decode(data, preprocessing)
+            decoded += _pixels(reading, preprocessing)
         except UnreadableImage as error:
             reading.error = str(error)
     side = preprocessing.size
     return Batch(readings, np.frombuffer(decoded, np.uint8).reshape(-1, side, side, 3))
+
+
+def _pixels(reading: Reading, preprocessing: Preprocessing) -> bytes:
+    item = reading.item
+    if isinstance(item, OpenItem):
+        if item.fitted:
+            return preprocessing.squared(item.picture).tobytes()
+        return render(item.picture, preprocessing)
+    data = item.read()
+    reading.digest, reading.size = fingerprint(data), len(data)
+    return decode(data, preprocessing)

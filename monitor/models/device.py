@@ -51,7 +51,8 @@ def for_inference(module: AnyModule, device: torch.device) -> AnyModule:
     module = copy.deepcopy(module).eval()
     for parent in list(module.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            # Subclasses do more: timm has a batch norm that includes its activation.
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 setattr(parent, first, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, second, nn.Identity())
     return place(module, device)

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.imaging.decode import Preprocessing
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.backbones import find_backbone
+from monitor.models.device import for_inference
+from monitor.models.weights import WEIGHTS, weights_file
 
 PROJECTION_WIDTH = 128
 
@@ -26,6 +28,11 @@ Model = Callable[[Tensor], Outputs]
 """All that scoring knows of a model. It takes images (n, 3, size, size) from 0 to 1."""
 
 
+def projection_head(width: int) -> nn.Module:
+    hidden = min(max(width, 256), 512)
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, PROJECTION_WIDTH))
+
+
 class Network(nn.Module):
     mean: Tensor
     std: Tensor
@@ -33,12 +40,9 @@ class Network(nn.Module):
     def __init__(self, backbone: str, classes: int, preprocessing: Preprocessing) -> None:
         super().__init__()
         spec = find_backbone(backbone)
-        hidden = max(spec.width, 256)
         self.backbone = spec.build(preprocessing.size)
         self.class_head = nn.Linear(spec.width, classes)
-        self.simclr_head = nn.Sequential(
-            nn.Linear(spec.width, hidden), nn.ReLU(), nn.Linear(hidden, PROJECTION_WIDTH)
-        )
+        self.simclr_head = projection_head(spec.width)
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
@@ -47,3 +51,9 @@ class Network(nn.Module):
         features = self.backbone(normalised.contiguous(memory_format=torch.channels_last))
         embeddings = functional.normalize(self.simclr_head(features))
         return Outputs(self.class_head(features), embeddings, features)
+
+    def ready_on(self, device: torch.device) -> Model:
+        return for_inference(self, device)
+
+    def files(self) -> dict[str, bytes]:
+        return {WEIGHTS: weights_file(self)}

@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from monitor.errors import MonitorError
-from monitor.models.backbones import BACKBONES
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +19,16 @@ class Pretrained:
     std: tuple[float, float, float]
 
 
-def fetch_pretrained(spec: str, *, offline: bool) -> Pretrained:
-    source, _, name = spec.partition(":")
-    backbone = name.partition(".")[0]
-    if source != "timm" or backbone not in BACKBONES:
-        raise MonitorError(
-            f"cannot start from {spec!r}; name a ResNet-18 of timm, as in timm:resnet18.a1_in1k"
-        )
+def is_our_backbone(spec: str) -> bool:
+    """Ours takes timm's weights, and adapts to small images as timm's own does not."""
+    return spec.partition(".")[0] == "timm:resnet18"
 
+
+def fetch_pretrained(spec: str, *, offline: bool) -> Pretrained:
     import timm
 
+    name = spec.removeprefix("timm:")
+    backbone = name.partition(".")[0]
     try:
         config = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError as error:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from monitor.imaging.views import DRAWS, ViewSettings, nudged, simclr_views
-from monitor.models.network import Network
+from monitor.models.network import Model
 
 TEMPERATURE = 0.07
 SIMCLR_WEIGHT = 0.5
@@ -13,7 +13,7 @@ SIMCLR_WEIGHT = 0.5
 
 
 def joint_loss(
-    network: Network, settings: ViewSettings, mixed_precision: bool, images: Tensor, labels: Tensor
+    network: Model, settings: ViewSettings, mixed_precision: bool, images: Tensor, labels: Tensor
 ) -> Tensor:
     """Cross-entropy + λ·InfoNCE. An image is paired with one view of it, as it is when scored."""
     draws = torch.rand(len(images), 3 + DRAWS, device=images.device)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.imaging.decode import IMAGENET_MEAN, IMAGENET_STD
+from monitor.imaging.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from monitor.models.device import for_inference, has_fast_bfloat16
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"

@@ -33,5 +33,5 @@ class Passes:
         witness = self.witness(images) if self.witness else images.new_empty(len(images), 0)
         rows = (clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings)
         if not torch.stack([tensor.sum() for tensor in (*rows, witness)]).isfinite().all():
-            raise MonitorError("the model returned NaN; its weights are unusable, so retrain it")
+            raise MonitorError("the model returned NaN; check its weights and its preprocessing")
         return Signals(hashes, *(each.cpu().numpy() for each in (*rows, sketch(images), witness)))

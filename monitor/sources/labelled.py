@@ -1,15 +1,15 @@
-"""A labelled folder: one subfolder a class, matched to a model by name."""
+"""Labelled images: a folder with one subfolder a class, or a CSV. Labels match a model by name."""
 
 import os
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from monitor.errors import MonitorError
-from monitor.sources.files import FileItem, list_images
+from monitor.errors import MonitorError, some
+from monitor.sources.class_names import folded, match_names
+from monitor.sources.files import FileItem, file_item, list_images
 from monitor.sources.item import printable
+from monitor.sources.label_table import read_label_table
 
 
 @dataclass(frozen=True)
@@ -19,37 +19,50 @@ class LabelledFiles:
     labels: list[int]
     classes: list[str]
 
+    def matched_to(self, classes: Sequence[str]) -> "LabelledFiles":
+        """Labelled by position in a model's `classes`."""
+        label_of = match_names(self.classes, classes)
+        if unknown := [name for name in self.classes if name not in label_of]:
+            raise MonitorError(
+                f"{self.root} has classes that the model does not know: {some(unknown)}; "
+                f"its classes are {some(classes)}"
+            )
+        labels = [label_of[self.classes[label]] for label in self.labels]
+        return replace(self, labels=labels, classes=list(classes))
 
-def list_labelled(root: Path, classes: Sequence[str] | None = None) -> LabelledFiles:
-    """Label by position in `classes`, or by the sorted folder names when there are none yet."""
-    if not root.is_dir():
-        raise MonitorError(f"no such folder: {root}")
-    items = list_images([root])
-    if loose := [item.key for item in items if item.folder == str(root).rstrip("/")]:
-        raise MonitorError(
-            f"{loose[0]} is in no class folder ({len(loose)} such images); "
-            f"{root} needs one subfolder a class"
-        )
-    names = [printable(os.path.basename(item.folder)) for item in items]
-    folders = sorted(set(names))
-    classes = list(classes or folders)
-    # `A` and `a` may be two classes, so case is ignored only where that leaves one answer.
-    folded = Counter(map(_folded, classes))
-    loosely = {_folded(name): i for i, name in enumerate(classes) if folded[_folded(name)] == 1}
-    label_of = {name: loosely[_folded(name)] for name in folders if _folded(name) in loosely}
-    label_of |= {name: index for index, name in enumerate(classes)}
-    if unknown := [name for name in folders if name not in label_of]:
-        raise MonitorError(
-            f"{root} has class folders that the model does not know: {_some(unknown)}; "
-            f"its classes are {_some(classes)}"
-        )
-    return LabelledFiles(root, items, [label_of[name] for name in names], classes)
+    def check_spelling(self) -> None:
+        """For labels that are to become a model's classes. Two folders are never a slip."""
+        spelling: dict[str, str] = {}
+        for name in self.classes if self.root.is_file() else ():
+            if (other := spelling.setdefault(folded(name), name)) != name:
+                raise MonitorError(
+                    f"{self.root} has the labels {other!r} and {name!r}; spell them alike if "
+                    "they are one class, and else give them names that differ by more"
+                )
 
 
-def _folded(name: str) -> str:
-    # macOS spells accents differently from everything else.
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def list_labelled(
+    data: Path, classes: Sequence[str] | None = None, table: Path | None = None
+) -> LabelledFiles:
+    """Label by position in `classes`, or by the sorted names when there are none yet.
 
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+    `data` is the folder of classes, the folder that `table`'s paths start at, or a table itself.
+    """
+    if data.is_file() and not table:
+        data, table = data.parent, data
+    if not data.is_dir():
+        raise MonitorError(f"no such folder: {data}")
+    if table:
+        rows = sorted(read_label_table(table, data).items())
+        items, names = [file_item(path, path) for path, _ in rows], [name for _, name in rows]
+    else:
+        items = list_images([data])
+        if loose := [item.key for item in items if item.folder == str(data).rstrip("/")]:
+            raise MonitorError(
+                f"{loose[0]} is in no class folder ({len(loose)} such images); "
+                f"{data} needs one subfolder a class, or a CSV of labels"
+            )
+        names = [printable(os.path.basename(item.folder)) for item in items]
+    position = {name: index for index, name in enumerate(sorted(set(names)))}
+    files = LabelledFiles(table or data, items, [position[name] for name in names], list(position))
+    return files.matched_to(classes) if classes else files

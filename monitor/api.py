@@ -1,0 +1,120 @@
+"""The Python API: attach a model, load a bundle, and estimate accuracy."""
+
+import os
+import threading
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from monitor.attaching import attach as attaching
+from monitor.attaching.choices import InputChoices, Levels, Sides
+from monitor.bundle.bundle import load_bundle, save_bundle
+from monitor.bundle.folder import check_destination
+from monitor.calibration.calibrate import calibrate
+from monitor.calibration.gathering import gather
+from monitor.errors import MonitorError
+from monitor.imaging.in_memory import Images, as_items
+from monitor.imaging.preprocessing import Channels, Interpolation
+from monitor.models.adapters.runner import Request
+from monitor.models.device import pick_device
+from monitor.scorer import Scored, Scorer
+from monitor.scoring.window import Window
+from monitor.settings import MAX_WINDOW
+from monitor.sources.class_names import read_class_names
+from monitor.sources.labelled import list_labelled
+from storage.records import ImageResult, WindowResult
+
+__all__ = ["ImageResult", "Monitor", "MonitorError", "Scored", "WindowResult", "attach", "load"]
+
+PathLike = str | os.PathLike[str]
+BATCHES_AHEAD = 64
+"""Images are drawn from the caller this many batches at a time, so a generator may be long."""
+
+
+class Monitor:
+    """A loaded bundle. Threads may share one, and take turns."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._turn = scorer, threading.Lock()
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._scorer.bundle.classifier.architecture.classes)
+
+    @property
+    def reference_accuracy(self) -> float:
+        return self._scorer.reference_accuracy
+
+    def estimate(self, images: Images, *, preprocessed: bool = False) -> Scored:
+        """Score paths, folders, PIL images or tensors as one window.
+
+        A tensor is one image or a batch, channels first, as uint8 or floats from 0 to 1. With
+        `preprocessed` it is what the model itself is given: resized, cropped and normalised.
+        """
+        scorer, window = self._scorer, Window()
+        preprocessing = scorer.bundle.classifier.architecture.preprocessing
+        items = as_items(images, preprocessing, preprocessed=preprocessed)
+        with self._turn:
+            while part := list(islice(items, BATCHES_AHEAD * scorer.batch_size)):
+                if len(window) + len(part) > MAX_WINDOW:
+                    raise MonitorError(f"a window holds at most {MAX_WINDOW:,} images")
+                for image in scorer.measure(part):
+                    window.add(image)
+            if not len(window):
+                raise MonitorError("there are no images to estimate from")
+            return scorer.score(window)
+
+
+def load(
+    bundle: PathLike,
+    *,
+    device: str | None = None,
+    estimator: str | None = None,
+    code: str | nn.Module | None = None,
+) -> Monitor:
+    """`code` is the model, for a bundle whose model did not convert to ONNX."""
+    # Building a network draws random weights, which must not move the caller's generator.
+    with torch.random.fork_rng([]):
+        return Monitor(Scorer(load_bundle(Path(bundle), code), device, estimator))
+
+
+def attach(
+    model: nn.Module | PathLike,
+    data: PathLike,
+    out: PathLike,
+    *,
+    labels: PathLike | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    weights: PathLike | None = None,
+    trust_code: bool = False,
+    size: Sides | None = None,
+    resize: Sides | None = None,
+    interpolation: Interpolation | None = None,
+    channels: Channels | None = None,
+    mean: Levels | None = None,
+    std: Levels | None = None,
+    scale: int | None = None,
+    exif_orientation: bool = True,
+    sets: int | None = None,
+    offline: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+) -> Monitor:
+    """`monitor attach`, which here also takes a module. The module is copied, never changed."""
+    check_destination(Path(out))
+    files = list_labelled(Path(data), table=Path(labels) if labels else None)
+    names = read_class_names(Path(classes)) if isinstance(classes, str | os.PathLike) else classes
+    spec = model if isinstance(model, nn.Module) else os.fspath(model)
+    request = Request(spec, Path(weights) if weights else None, trust_code, offline)
+    inputs = InputChoices(size, resize, interpolation, channels, mean, std, scale, exif_orientation)
+    chosen = pick_device(device)
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        classifier, labelled = attaching.attach(
+            request, files, inputs, chosen, classes=names, seed=seed
+        )
+        material = gather(classifier, labelled, chosen, sets=sets, seed=seed, offline=offline)
+        save_bundle(Path(out), classifier, calibrate(material, seed))
+    return load(out, device=device, code=spec)

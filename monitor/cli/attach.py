@@ -1,0 +1,61 @@
+"""`monitor attach`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from monitor.bundle.folder import check_destination
+from monitor.cli import options
+from monitor.cli.calibrate import calibrate_and_save
+from monitor.cli.numbers import CommandWithNumbers
+from monitor.sources.class_names import read_class_names
+from monitor.sources.labelled import list_labelled
+
+
+@click.command("attach", cls=CommandWithNumbers)
+@click.option(
+    "--model",
+    required=True,
+    metavar="SPEC",
+    help="timm:NAME, torchvision:NAME, hf:NAME, a Hugging Face folder, package.module:function, "
+    "or an ONNX, TorchScript or torch.export file.",
+)
+@options.data
+@options.out
+@options.loading
+@click.option("--classes", type=options.PATH, metavar="FILE", help="Names in the model's order.")
+@options.inputs
+@options.calibration
+def command(
+    model: str,
+    data: Path,
+    labels: Path | None,
+    out: Path,
+    weights: Path | None,
+    trust_code: bool,
+    classes: Path | None,
+    sets: int | None,
+    offline: bool,
+    seed: int,
+    device: str | None,
+    **inputs: Any,
+) -> None:
+    """Make a bundle from your own model, unchanged, and images that it was not trained on.
+
+    Preprocessing and class names come from the model's metadata, unless flags give them.
+    """
+    check_destination(out)
+    files = list_labelled(data, table=labels)
+    names = read_class_names(classes) if classes else None
+
+    from monitor.attaching.attach import attach
+    from monitor.attaching.choices import InputChoices
+    from monitor.models.adapters.runner import Request
+    from monitor.models.device import pick_device
+
+    request, chosen = Request(model, weights, trust_code, offline), pick_device(device)
+    classifier, labelled = attach(
+        request, files, InputChoices(**inputs), chosen, classes=names, seed=seed
+    )
+    calibrate_and_save(classifier, labelled, chosen, out, sets=sets, seed=seed, offline=offline)

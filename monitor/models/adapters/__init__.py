@@ -1,0 +1,1 @@
+"""Users' own models: opening each kind, running it, and keeping it in a bundle."""
