@@ -25,7 +25,7 @@ def random():
     return np.random.default_rng(0)
 
 
-def simulate(random, count, clarity=3.0, labels=None):
+def simulate(random, count, clarity=3.0, labels=None, witness=5.0):
     """A classifier whose logits are twice the true log-odds, and a witness that sees clusters."""
     labels = random.integers(CLASSES, size=count) if labels is None else labels
 
@@ -36,7 +36,7 @@ def simulate(random, count, clarity=3.0, labels=None):
 
     logits = 2 * clarity * noisy(CLASSES, clarity)
     features = noisy(16, clarity)
-    arrays = (logits, logits, features, features, features, features, noisy(32, 5))
+    arrays = (logits, logits, features, features, features, features, noisy(32, witness))
     return Labelled(Signals(random.integers(2**62, size=count), *arrays), labels)
 
 
@@ -137,6 +137,19 @@ def test_fused_works_when_the_bank_lacks_a_class(reference, random):
     known = window.labels != 1
     assert np.mean(rows["verdict"][known] == window.labels[known]) > 0.95
     assert all(np.isfinite(rows[name]).all() for name in rows.dtype.names)
+
+
+def test_a_shift_that_hurts_only_the_witness_is_no_drop(random):
+    reference = Reference(simulate(random, 400, 2), simulate(random, 3000, 2))
+
+    def at(share, families=("blur",)):
+        return trial(simulate(random, 400, 2 * share, witness=5 * share), families)
+
+    trials = [at(1, ()) for _ in range(5)] + [at(share) for share in np.linspace(0.3, 1, 20)]
+    prepared = ESTIMATORS["fused"].prepare(reference)
+    fused = prepared.fitted([prepared.describe(each.evidence) for each in trials], trials)
+    window = trial(simulate(random, 1000, 2, witness=1))
+    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.015)
 
 
 def test_logistic_regression_recovers_its_coefficients(random):

@@ -4,6 +4,7 @@ There are two opinions. A regression over every input is right on shifts like th
 but on a real new domain it believes a classifier that is confidently wrong. Agreement with the
 adapted witness is right there, but not when the witness is the weaker model. So the witness also
 estimates its own accuracy, and sets the level as far as it expects to beat the classifier.
+Where a mild shift has hurt the witness more than the classifier, it is not asked at all.
 """
 
 from collections.abc import Sequence
@@ -35,8 +36,23 @@ WITNESS_INPUTS = (
     "window_nearest_class",
 )
 """Nothing of the classifier's, so that it cannot talk the witness down."""
+CLASSIFIER_INPUTS = (
+    "confidence",
+    "margin",
+    "certainty",
+    "energy",
+    "view_support",
+    "view_similarity",
+    "bank_similarity",
+    "bank_support",
+    "hit",
+)
 LEAD, LEAD_WIDTH = 0.02, 0.02
 """The witness has half the say when it expects to be this far ahead."""
+LAG, LAG_WIDTH = 0.08, 0.02
+"""It is half ignored when it has lost this much more of its clean accuracy than the classifier."""
+MILD, MILD_WIDTH = 2 / 3, 0.07
+"""Above this share of its clean accuracy, the classifier's own signs can still be believed."""
 LOST, LOST_WIDTH = 1 / 3, 0.05
 """A model that is down to this share of its clean accuracy no longer recognises the images."""
 SURELY_FOREIGN, HOPELESS = 0.9, -8
@@ -50,6 +66,7 @@ class Fused(Estimator):
 
     inputs: Inputs
     classifier_right: Logistic = Logistic()
+    unaided: Logistic = Logistic()
     witness_right: Logistic = Logistic()
     no_class: Logistic = Logistic()
     clean_accuracy: float = 1
@@ -79,12 +96,16 @@ class Fused(Estimator):
         clean = [(each, trial) for each, trial in pairs if not trial.families and not trial.skewed]
         # With images of no class among them, badly degraded images would read as hopeless too.
         real, right = labels != NO_CLASS, sample([trial.correct for trial in trials])
+        clean_accuracy = fmean(trial.accuracy for _, trial in clean)
+        accuracies = sample([np.full(len(trial.labels), trial.accuracy) for trial in trials])
+        mild = real & (accuracies >= MILD * clean_accuracy)
         return type(self)(
             inputs=self.inputs,
             classifier_right=Logistic.fit(rows[real], every_input, right[real]),
+            unaided=Logistic.fit(rows[mild], CLASSIFIER_INPUTS, right[mild]),
             witness_right=Logistic.fit(rows, WITNESS_INPUTS, rows["verdict"] == labels),
             no_class=Logistic.fit(rows, every_input, ~real),
-            clean_accuracy=fmean(trial.accuracy for _, trial in clean),
+            clean_accuracy=clean_accuracy,
             clean_witness_accuracy=max(
                 np.mean([np.mean(each["verdict"] == t.labels) for each, t in clean]), 0.01
             ),
@@ -103,7 +124,12 @@ class Fused(Estimator):
         say = float(
             sigmoid((own - regressed - LEAD) / LEAD_WIDTH) * sigmoid((health - LOST) / LOST_WIDTH)
         )
-        accuracy = regressed + say * (self._from_agreement(agreement) - regressed)
+        kept = regressed / self.clean_accuracy
+        ignored = float(
+            sigmoid((kept - health - LAG) / LAG_WIDTH) * sigmoid((kept - MILD) / MILD_WIDTH)
+        )
+        first = regressed + ignored * (np.mean(self.unaided(description) * possible) - regressed)
+        accuracy = float(first + say * (self._from_agreement(agreement) - first))
 
         both_lost = health < LOST and accuracy < LOST * self.clean_accuracy
         in_range = not (
