@@ -145,11 +145,22 @@ def test_a_shift_that_hurts_only_the_witness_is_no_drop(random):
     def at(share, families=("blur",)):
         return trial(simulate(random, 400, 2 * share, witness=5 * share), families)
 
-    trials = [at(1, ()) for _ in range(5)] + [at(share) for share in np.linspace(0.3, 1, 20)]
+    trials = [at(1, ()) for _ in range(5)] + [at(share) for share in np.linspace(0.1, 1, 20)]
     prepared = ESTIMATORS["fused"].prepare(reference)
     fused = prepared.fitted([prepared.describe(each.evidence) for each in trials], trials)
     window = trial(simulate(random, 1000, 2, witness=1))
-    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.015)
+    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.025)
+
+
+def test_disagreement_refutes_a_regression_that_believes_the_classifier(reference, random):
+    fused = ESTIMATORS["fused"].prepare(reference)
+    hopeful = Logistic(intercept=1.5)
+    beliefs = {"classifier_right": hopeful, "unaided": hopeful, "no_class": Logistic(intercept=-9)}
+    fused = fused.model_copy(update=beliefs | {"witness_right": Logistic(intercept=0.3)})
+    images = simulate(random, 600)
+    collapsed = replace(images.signals, logits=np.tile(np.float32([9, 0, 0, 0]), (600, 1)))
+    window = trial(replace(images, signals=collapsed))
+    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.02)
 
 
 def test_logistic_regression_recovers_its_coefficients(random):

@@ -49,6 +49,9 @@ CLASSIFIER_INPUTS = (
 )
 LEAD, LEAD_WIDTH = 0.02, 0.02
 """The witness has half the say when it expects to be this far ahead."""
+REFUTED, REFUTED_WIDTH = 0.9, 0.04
+"""Two models agree at least as often as the product of their accuracies, since the same images are
+hard for both. Under this share of it the regression is too hopeful, and the witness has the say."""
 LAG, LAG_WIDTH = 0.08, 0.02
 """It is half ignored when it has lost this much more of its clean accuracy than the classifier."""
 MILD, MILD_WIDTH = 2 / 3, 0.07
@@ -121,14 +124,14 @@ class Fused(Estimator):
         agreement = np.mean(description["agrees"] * possible)
         own = float(self.witness_right(description).mean())
         health = own / self.clean_witness_accuracy
-        say = float(
-            sigmoid((own - regressed - LEAD) / LEAD_WIDTH) * sigmoid((health - LOST) / LOST_WIDTH)
-        )
         kept = regressed / self.clean_accuracy
         ignored = float(
             sigmoid((kept - health - LAG) / LAG_WIDTH) * sigmoid((kept - MILD) / MILD_WIDTH)
         )
         first = regressed + ignored * (np.mean(self.unaided(description) * possible) - regressed)
+        ahead = sigmoid((own - regressed - LEAD) / LEAD_WIDTH)
+        refuted = sigmoid((REFUTED - agreement / (own * first + 1e-9)) / REFUTED_WIDTH)
+        say = float(max(ahead * sigmoid((health - LOST) / LOST_WIDTH), refuted))
         accuracy = float(first + say * (self._from_agreement(agreement) - first))
 
         both_lost = health < LOST and accuracy < LOST * self.clean_accuracy
