@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import safetensors.torch
 import torch
 from PIL import Image
 
@@ -17,6 +16,7 @@ from benchmarks.accuracy.suites import MILD_SHIFTS, Run, Suite
 from monitor.calibration.gathering import Material, gather
 from monitor.dataset import Dataset, load_dataset
 from monitor.models.classifier import Classifier
+from monitor.models.weights import weights_file
 from monitor.models.witness import Witness
 from monitor.scoring.datasets import score_rows
 from monitor.scoring.passes import Passes
@@ -67,8 +67,7 @@ class Stages:
         return self._kept(f"{run.name}-{run.seed}", make)
 
     def measurements(self, witness: Witness) -> Measurements:
-        weights = {name: value.contiguous() for name, value in witness.state_dict().items()}
-        identity = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()[:8]
+        identity = hashlib.sha256(weights_file(witness)).hexdigest()[:8]
         return self._kept(f"measurements-{identity}", lambda: self._measure(witness))
 
     def _measure(self, witness: Witness) -> Measurements:
