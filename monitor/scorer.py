@@ -56,13 +56,12 @@ class Scorer:
             log.warning(
                 "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
             )
-        model = bundle.classifier.network.ready_on(self.device)
         witness = (
             calibration.witness.ready_on(self.device)
             if self._chosen.estimator.needs_witness
             else None
         )
-        self._passes = Passes(model, self.device, self._architecture.views, witness)
+        self._passes = Passes.of(bundle.classifier, self.device, witness)
 
     def measure(self, items: Sequence[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""

@@ -181,7 +181,7 @@ def test_a_model_that_returns_nan_is_an_error():
         return Outputs(torch.full((len(images), 3), torch.nan), *torch.ones(2, len(images), 4))
 
     with pytest.raises(MonitorError, match="NaN"):
-        Passes(model, CPU, ViewSettings())(np.zeros((2, 16, 16, 3), np.uint8))
+        Passes(model, model, CPU, ViewSettings())(np.zeros((2, 16, 16, 3), np.uint8))
 
 
 @pytest.mark.parametrize("size", [16, 32, 100])

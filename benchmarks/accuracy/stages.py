@@ -72,8 +72,7 @@ class Stages:
 
     def _measure(self, witness: Witness) -> Measurements:
         device, architecture = self._device, self.classifier.architecture
-        model = self.classifier.network.ready_on(device)
-        passes = Passes(model, device, architecture.views, witness.ready_on(device))
+        passes = Passes.of(self.classifier, device, witness.ready_on(device))
 
         def score(data: Dataset, most: int | None = None) -> Labelled:
             return score_rows(passes, data, np.arange(len(data))[:most])

@@ -21,7 +21,7 @@ def train_simclr_head(
     network: Attached, data: Dataset, views: ViewSettings, device: torch.device
 ) -> None:
     """The features are computed once, so the model runs three times an image and no more."""
-    clean, *augmented = _features(network.ready_on(device), data, views, device)
+    clean, *augmented = _features(network.ready_on(device).for_views(device), data, views, device)
     head, positives = network.simclr_head.train(), torch.stack(augmented)
     optimiser = torch.optim.AdamW(head.parameters(), 1e-3, weight_decay=0.05)
     for _ in range(STEPS):

@@ -74,7 +74,7 @@ def gather(
     teaching, held_out = split(labelled, classifier.trained_on)
     log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
-    passes = Passes(classifier.network.ready_on(device), device, classifier.architecture.views)
+    passes = Passes.of(classifier, device)
     sample = score_rows(passes, held_out, np.arange(min(len(held_out), CHANCE_SAMPLE)))
     refuse_chance(sample.signals.predicted, sample.labels, len(classes))
     if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):

@@ -1,6 +1,7 @@
 """A user's model, with a SimCLR head beside it."""
 
 import copy
+from contextlib import nullcontext, suppress
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,6 +12,7 @@ from monitor.errors import MonitorError, explained
 from monitor.imaging.model_input import model_input
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.adapters.runner import Origin, Runner, agree
+from monitor.models.device import has_fast_bfloat16
 from monitor.models.network import Outputs, projection_head
 from monitor.models.weights import WEIGHTS, weights_file
 
@@ -39,6 +41,7 @@ class Attached(nn.Module):
     ) -> None:
         super().__init__()
         self.runner, self.adaptation, self.preprocessing = runner, adaptation, preprocessing
+        self._in_bfloat16 = False
         # The features of a model that we did not train may be of any scale.
         self.simclr_head = nn.Sequential(
             nn.BatchNorm1d(adaptation.width, eps=1e-3), projection_head(adaptation.width)
@@ -50,8 +53,12 @@ class Attached(nn.Module):
 
     def classify(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and features."""
-        with explained(f"{self.adaptation.origin.name} failed"):
-            scores, features = self.runner(model_input(images, self.preprocessing))
+        inputs, rough = model_input(images, self.preprocessing), self._in_bfloat16
+        with (
+            explained(f"{self.adaptation.origin.name} failed"),
+            torch.autocast(images.device.type, torch.bfloat16) if rough else nullcontext(),
+        ):
+            scores, features = self.runner(inputs)
         logits = as_logits(scores.float(), probabilities=self.adaptation.probabilities)
         return logits, logits if features is None else features.float()
 
@@ -60,6 +67,17 @@ class Attached(nn.Module):
         # The memo puts the new runner where a copy of the old one would go.
         ready = copy.deepcopy(self, {id(self.runner): runner})
         return ready.to(device).eval()
+
+    @torch.no_grad()
+    def for_views(self, device: torch.device) -> "Attached":
+        """In bfloat16, where that is faster and about the same. No prediction comes from a view."""
+        if has_fast_bfloat16(device):
+            rough, images = copy.copy(self), _probe_images(self.preprocessing).to(device)
+            rough._in_bfloat16 = True
+            with suppress(MonitorError):
+                if all(map(agree, self.classify(images), rough.classify(images), (0.05, 0.05))):
+                    return rough
+        return self
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: weights_file(self.simclr_head), **self.runner.files()}
@@ -88,11 +106,15 @@ def as_logits(scores: Tensor, *, probabilities: bool) -> Tensor:
 
 
 def probe_input(preprocessing: Preprocessing) -> Tensor:
+    return model_input(_probe_images(preprocessing), preprocessing)
+
+
+def _probe_images(preprocessing: Preprocessing) -> Tensor:
     """Two images of waves."""
     position = torch.linspace(0, 1, preprocessing.size)
     rates = torch.arange(1, 7).view(2, 3, 1, 1)
     images = (7 * rates * position[:, None] + 40 / rates * position**2).sin()
-    return model_input((images + 1) / 2, preprocessing)
+    return (images + 1) / 2
 
 
 @torch.no_grad()

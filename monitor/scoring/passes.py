@@ -11,6 +11,8 @@ from monitor.imaging.loading import Pixels
 from monitor.imaging.ops import to_images
 from monitor.imaging.seeding import content_hashes, uniforms
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
+from monitor.models.attached import Attached
+from monitor.models.classifier import Classifier
 from monitor.models.network import Model
 from monitor.scoring.repeats import sketch
 from monitor.scoring.signals import Signals
@@ -19,9 +21,21 @@ from monitor.scoring.signals import Signals
 @dataclass(frozen=True)
 class Passes:
     model: Model
+    view_model: Model
     device: torch.device
     views: ViewSettings
     witness: Callable[[Tensor], Tensor] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        classifier: Classifier,
+        device: torch.device,
+        witness: Callable[[Tensor], Tensor] | None = None,
+    ) -> "Passes":
+        model = classifier.network.ready_on(device)
+        view_model = model.for_views(device) if isinstance(model, Attached) else model
+        return cls(model, view_model, device, classifier.architecture.views, witness)
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> Signals:
@@ -29,7 +43,7 @@ class Passes:
         images = to_images(pixels, self.device)
         draws = torch.from_numpy(uniforms(hashes, DRAWS)).to(self.device)
         clean = self.model(images)
-        view = self.model(simclr_views(images, draws, self.views))
+        view = self.view_model(simclr_views(images, draws, self.views))
         witness = self.witness(images) if self.witness else images.new_empty(len(images), 0)
         rows = (clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings)
         if not torch.stack([tensor.sum() for tensor in (*rows, witness)]).isfinite().all():
