@@ -1,5 +1,6 @@
-"""Settings from `monitor.toml` and the command line. Flags win over the file."""
+"""Settings from `monitor.toml`, the environment and the command line. The later ones win."""
 
+import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from monitor.environment import apply_environment
 from monitor.errors import MonitorError, describe_invalid
-from monitor.settings import DEFAULT_NAME, WINDOW_KEYS, Settings, code_from
-from storage.database import database_path
+from monitor.settings import DEFAULT_NAME, SOURCE_KEYS, WINDOW_KEYS, Settings, code_from
+from storage.database import locate
 
 DEFAULT_CONFIG = Path("monitor.toml")
 Table = dict[str, Any]
@@ -21,6 +23,7 @@ class Flags:
     db: str | None = None
     listen: str | None = None
     device: str | None = None
+    scheduler: str | None = None
     webhook: str | None = None
     model: str | None = None
     bundle: Path | None = None
@@ -28,11 +31,18 @@ class Flags:
     estimator: str | None = None
     stream: str | None = None
     watch: Path | None = None
+    http: bool = False
+    subfolders: bool = False
+    sample: str | None = None
     window: int | None = None
     window_timeout: str | None = None
     window_every: str | None = None
     window_by_folder: bool = False
     accuracy_below: str | None = None
+
+    @property
+    def source(self) -> Table:
+        return _given(watch=self.watch and self.watch.absolute(), http=self.http or None)
 
 
 def load_settings(flags: Flags) -> Settings:
@@ -44,8 +54,12 @@ def load_settings(flags: Flags) -> Settings:
     folder = path.parent if path else Path()
     # The file is checked alone first, so that a complaint names where the bad value is.
     database = _validate(document, folder, str(path)).db
-    document["db"] = flags.db or str(folder / database_path(database))
-    document |= _given(listen=flags.listen, device=flags.device)
+    place = locate(database)
+    document["db"] = str(folder / place) if isinstance(place, Path) else database
+    if variables := apply_environment(document, os.environ):
+        _validate(document, folder, ", ".join(variables))
+    document |= _given(db=flags.db)
+    document |= _given(listen=flags.listen, device=flags.device, scheduler=flags.scheduler)
     if flags.webhook:
         document.setdefault("webhooks", {})[DEFAULT_NAME] = {"url": flags.webhook}
     document["models"] = _select_models(document.get("models", {}), flags)
@@ -55,6 +69,7 @@ def load_settings(flags: Flags) -> Settings:
         )
         model["streams"] = _select_streams(model.get("streams", {}), flags)
         for name, stream in model["streams"].items():
+            stream |= _given(subfolders=flags.subfolders or None, sample=flags.sample)
             stream["window"] = _window(
                 (f"{path}: window", document.get("window")),
                 (f"{path}: streams.{name}.window", stream.get("window")),
@@ -98,7 +113,7 @@ def _select_models(models: Table, flags: Flags) -> Table:
         if flags.model not in models:
             raise MonitorError(f"no model {flags.model!r} is configured; pass --bundle too")
         return {flags.model: models[flags.model]}
-    if flags.stream or flags.watch:
+    if flags.stream or flags.source:
         having = {
             name: model
             for name, model in models.items()
@@ -111,12 +126,15 @@ def _select_models(models: Table, flags: Flags) -> Table:
 
 
 def _select_streams(streams: Table, flags: Flags) -> Table:
-    if streams and not flags.stream and not flags.watch:
+    if streams and not flags.stream and not flags.source:
         return streams
     name = flags.stream or _only(streams, "--stream")
-    if streams and name not in streams and not flags.watch and not flags.bundle:
+    if streams and name not in streams and not flags.source and not flags.bundle:
         raise MonitorError(f"no stream {name!r} is configured; there are {', '.join(streams)}")
-    return {name: streams.get(name, {}) | _given(watch=flags.watch and flags.watch.absolute())}
+    kept = streams.get(name, {})
+    if flags.source:
+        kept = {key: each for key, each in kept.items() if key not in SOURCE_KEYS}
+    return {name: kept | flags.source}
 
 
 def _only(table: Table, flag: str) -> str:

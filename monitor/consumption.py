@@ -1,6 +1,8 @@
 """Counting each image once: what is new to a stream, and recording a window as consumed."""
 
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
@@ -9,10 +11,13 @@ from monitor.imaging.loading import Reading
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.scorer import Scored
 from monitor.scoring.window import Window
-from monitor.sources.item import Item, UnreadableImage, fingerprint
+from monitor.sources.item import Item, LostItem, UnreadableImage, fingerprint
 from storage import history, ledger
 from storage.database import Database
 from storage.records import LedgerEntry, Stream
+
+RETRY_SECONDS = 7 * 86400
+"""For how long an image that was sent to us is known again."""
 
 
 class Consumption:
@@ -23,59 +28,96 @@ class Consumption:
         """Read, and in a window that is not stored yet."""
         self._newest: dict[str, Reading] = {}
         self._failed_here: set[str] = set()
+        self._reserved: dict[str, int] = {}
 
-    def changed(self, items: Sequence[Item]) -> list[tuple[Item, LedgerEntry | None]]:
-        """Items that may be new, each with what is known of its key."""
-        with self._database.reading() as connection:
-            stored = ledger.look_up(connection, self._stream, [item.key for item in items])
-        pairs = ((item, self._in_flight.get(item.key) or stored.get(item.key)) for item in items)
-        return [(item, entry) for item, entry in pairs if not entry or self._in_doubt(item, entry)]
+    def unknown(self, items: Sequence[Item]) -> list[Item]:
+        """Items that may be new, judged without reading them."""
+        free = [item for item in items if self._reserved.get(item.identity) != item.stamp]
+        return [item for item, _ in self._changed(free)]
 
-    def _in_doubt(self, item: Item, entry: LedgerEntry) -> bool:
-        """A failure may not be the file's own: a mount that hiccuped, a decoder since installed."""
-        never_read = entry.digest == 0
-        untried = not entry.readable and (never_read or item.key not in self._failed_here)
-        return entry.stamp != item.stamp or untried
+    def reserve(self, items: Sequence[Item]) -> None:
+        """These are about to be read. That may take long, and a scan must not offer them again."""
+        self._reserved |= {item.identity: item.stamp for item in items}
 
     def new(self, items: Sequence[Item]) -> list[Item]:
-        """Items whose content has not been consumed under their key."""
+        """Items whose content has not been consumed under their identity."""
         fresh, restamped = [], {}
-        for item, entry in self.changed(items):
+        for item, entry in self._changed(items):
             same = _as_same_image(item, entry) if entry else None
             if same is None:
                 fresh.append(item)
                 continue
             if not same.readable:
-                self._failed_here.add(item.key)
-            if item.key in self._in_flight:
-                self._in_flight[item.key] = same
+                self._failed_here.add(item.identity)
+            if item.identity in self._in_flight:
+                self._in_flight[item.identity] = same
             elif same != entry:
-                restamped[item.key] = same
+                restamped[item.identity] = same
         if restamped:
             with self._database.writing() as connection:
                 ledger.record(connection, self._stream, restamped)
         return fresh
 
+    def leave_out(self, items: Sequence[Item]) -> Stream:
+        """Count these as lost or skipped, never to be scored. Returns the stream's new totals."""
+        entries = {item.identity: _unscored_entry(item) for item in items}
+        losses = [item.images for item in items if isinstance(item, LostItem)]
+        with self._database.writing() as connection:
+            ledger.record(connection, self._stream, entries)
+            totals = history.add_to_totals(
+                connection, self._stream, lost=sum(losses), skipped=len(items) - len(losses)
+            )
+        for identity in entries.keys() & self._newest:
+            del self._in_flight[identity], self._newest[identity]
+        return totals
+
     def begin(self, reading: Reading) -> None:
-        self._in_flight[reading.item.key] = _entry(reading)
-        self._newest[reading.item.key] = reading
+        self._in_flight[reading.item.identity] = _entry(reading)
+        self._newest[reading.item.identity] = reading
+        self._reserved.pop(reading.item.identity, None)
 
     def store(self, connection: Connection, window: Window, scored: Scored) -> Stream:
         """Write the result with the images that it consumed. Returns the stream's new totals."""
-        # A key that was overwritten can be here twice; its last version must win.
+        # A key that was overwritten can be here twice, or skipped since. Its last version wins.
         readings = sorted(window.readings, key=lambda reading: reading.item.touched_at)
-        ledger.record(connection, self._stream, {r.item.key: _entry(r) for r in readings})
+        entries = {r.item.identity: _entry(r) for r in readings if r.item.identity in self._newest}
+        ledger.record(connection, self._stream, entries)
         return history.add_window(connection, self._stream, scored.result, scored.images)
 
     def finish(self, readings: Iterable[Reading]) -> None:
         """Call once their window is committed."""
         for reading in readings:
-            if self._newest.get(reading.item.key) is reading:
-                del self._in_flight[reading.item.key], self._newest[reading.item.key]
+            if self._newest.get(identity := reading.item.identity) is reading:
+                del self._in_flight[identity], self._newest[identity]
+
+    def _changed(self, items: Sequence[Item]) -> list[tuple[Item, LedgerEntry | None]]:
+        names = [item.identity for item in items]
+        with self._database.reading() as connection:
+            stored = ledger.look_up(connection, self._stream, names)
+        entries = (self._in_flight.get(name) or stored.get(name) for name in names)
+        pairs = zip(items, entries, strict=True)
+        return [(item, entry) for item, entry in pairs if not entry or self._in_doubt(item, entry)]
+
+    def _in_doubt(self, item: Item, entry: LedgerEntry) -> bool:
+        """A failure may not be the file's own: a mount that hiccuped, a decoder since installed."""
+        never_read = entry.digest == 0
+        untried = not entry.readable and (never_read or item.identity not in self._failed_here)
+        return entry.stamp != item.stamp or untried
 
 
 def _entry(reading: Reading) -> LedgerEntry:
-    return LedgerEntry(reading.item.stamp, reading.digest, reading.size, reading.error is None)
+    item = reading.item
+    forget_at = int(time.time()) + RETRY_SECONDS if item.transient else None
+    return LedgerEntry(item.stamp, reading.digest, reading.size, reading.error is None, forget_at)
+
+
+def _unscored_entry(item: Item) -> LedgerEntry:
+    """With its content's digest, so that a file that is only touched is not drawn again."""
+    reading = Reading(item)
+    with suppress(UnreadableImage):
+        data = item.read()
+        reading.digest, reading.size = fingerprint(data), len(data)
+    return _entry(reading)
 
 
 def _as_same_image(item: Item, entry: LedgerEntry) -> LedgerEntry | None:
@@ -89,7 +131,7 @@ def _as_same_image(item: Item, entry: LedgerEntry) -> LedgerEntry | None:
     content = data[: entry.size] if entry.readable else data
     if fingerprint(content) != entry.digest or (not entry.readable and _decodes(data)):
         return None
-    return entry._replace(stamp=item.stamp)
+    return entry._replace(stamp=item.stamp, digest=fingerprint(data), size=len(data))
 
 
 def _decodes(data: bytes) -> bool:

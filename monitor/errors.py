@@ -11,6 +11,10 @@ class MonitorError(Exception):
     """Bad input. The message names the value, where it came from, and what to do."""
 
 
+class Unavailable(MonitorError):
+    """Something that the work needs is away for now. The daemon waits for it."""
+
+
 def describe_invalid(error: ValidationError) -> str:
     """Every complaint on one line, without the values, which may be secrets."""
     complaints = []
@@ -41,8 +45,8 @@ def explained(what_failed: str) -> Iterator[None]:
         raise MonitorError(f"{what_failed}: {type(error).__name__}: {reason}") from error
 
 
-def require_extra(extra: str, *packages: str) -> None:
+def require_extra(extra: str, *packages: str, needed_by: str = "this model") -> None:
     if not all(map(find_spec, packages)):
         raise MonitorError(
-            f"this model needs the `{extra}` extra: pip install {' '.join(packages)}"
+            f"{needed_by} needs the `{extra}` extra: pip install {' '.join(packages)}"
         )

@@ -1,22 +1,28 @@
 """Every setting of the daemon, with its default and its limits."""
 
+import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     HttpUrl,
+    SecretStr,
     ValidationInfo,
+    model_validator,
 )
 
 MIN_IMAGES = 30
 """A window of fewer gives no estimate."""
 MAX_WINDOW = 1_000_000
+MAX_STREAMS = 1000
+DEFAULT_FPS, MAX_FPS = 1, 1000
 DEFAULT_DATABASE = "sqlite:///monitor.db"
 DEFAULT_NAME = "default"
 SECONDS_IN = {"": 1, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
@@ -30,6 +36,13 @@ class Address(NamedTuple):
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
 
 def _address(value: Any) -> Address:
     host, _, port = str(value).rpartition(":")
@@ -38,7 +51,7 @@ def _address(value: Any) -> Address:
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
-def _seconds(value: Any) -> float:
+def as_seconds(value: Any) -> float:
     found = re.fullmatch(
         r"(\d+\.?\d*) *(sec|second|min|minute|hour|day|[smhd]?)((?<=\w\w\w)s)?",
         str(value).strip().lower(),
@@ -61,6 +74,25 @@ def _switch(value: Any) -> Any:
     return None if value is False or str(value).lower() == "off" else value
 
 
+def _share(value: Any) -> float:
+    return 1 if str(value).strip() in ("1", "1.0", "100%") else _ratio(value)
+
+
+def _table_or_url(value: Any) -> Any:
+    """`http = true` and `video = "URL"` are short for tables of defaults."""
+    return {} if value is True else {"url": value} if isinstance(value, str) else value
+
+
+def _url_or_path(value: str, info: ValidationInfo) -> str:
+    return value if "://" in value else str(_beside_the_config(Path(value), info))
+
+
+def _token(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,}", value.get_secret_value()):
+        raise ValueError("use 16 or more characters and no spaces, as from `openssl rand -hex 24`")
+    return value
+
+
 def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / path.expanduser()
 
@@ -75,17 +107,19 @@ def _code(spec: str, info: ValidationInfo) -> str:
     return code_from(_beside_the_config(Path(), info), spec)
 
 
-def _name(value: str) -> str:
+def check_name(value: str) -> str:
     if not 0 < len(value) <= 100 or not value.isprintable():
         raise ValueError(f"{value!r} is not a name of 1 to 100 printable characters")
     return value
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds)]
+Seconds = Annotated[float, BeforeValidator(as_seconds)]
 Ratio = Annotated[float, BeforeValidator(_ratio)]
 OrOff = BeforeValidator(_switch)
+Share = Annotated[float, BeforeValidator(_share)]
+OrShort = BeforeValidator(_table_or_url)
 LocalPath = Annotated[Path, AfterValidator(_beside_the_config)]
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(check_name)]
 
 
 class Section(BaseModel):
@@ -113,12 +147,47 @@ class AlertSettings(Section):
     for_windows: int = Field(default=2, strict=True, ge=1)
 
 
+class HttpSettings(Section):
+    spool: ByteSize = Field(default=ByteSize(2**30), gt=0)
+
+
+class RedisSettings(Section):
+    url: str
+    key: str
+    field: str = "image"
+    group: str | None = None
+    reclaim_after: Seconds = 60
+
+
+class VideoSettings(Section):
+    url: Annotated[str, AfterValidator(_url_or_path)]
+    fps: float = Field(default=DEFAULT_FPS, gt=0, le=MAX_FPS)
+
+
+SOURCE_KEYS = ("watch", "http", "redis", "video")
+
+
 class StreamSettings(Section):
     watch: LocalPath | None = None
+    http: Annotated[HttpSettings | None, OrShort, OrOff] = None
+    redis: RedisSettings | None = None
+    video: Annotated[VideoSettings | None, OrShort] = None
+    subfolders: bool = False
+    max_streams: int = Field(default=100, strict=True, ge=1, le=MAX_STREAMS)
+    sample: Share = 1
     scan_every: Seconds = 10
     write_grace: Seconds = 15
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        given = [key for key in SOURCE_KEYS if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"a stream has one source, and this has {' and '.join(given)}")
+        if self.subfolders and given and not self.watch:
+            raise ValueError(f"subfolders goes with watch, not with {given[0]}")
+        return self
 
 
 class ModelSettings(Section):
@@ -135,7 +204,9 @@ class WebhookSettings(Section):
 class Settings(Section):
     db: str = DEFAULT_DATABASE
     listen: Annotated[Address, BeforeValidator(_address)] = Address("127.0.0.1", 9753)
+    token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     device: str = "auto"
+    scheduler: str | None = None
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()
     webhooks: dict[Name, WebhookSettings] = {}

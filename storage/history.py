@@ -1,5 +1,6 @@
 """Streams, their windows and the windows' images."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
@@ -40,12 +41,14 @@ def add_window(
             for position, row in enumerate(rows)
         ],
     )
-    totals = update(streams).filter_by(id=stream.id)
-    totals = totals.values(
-        windows=streams.c.windows + 1,
-        scored=streams.c.scored + result.images,
-        unreadable=streams.c.unreadable + result.unreadable,
+    return add_to_totals(
+        connection, stream, windows=1, scored=result.images, unreadable=result.unreadable
     )
+
+
+def add_to_totals(connection: Connection, stream: Stream, **counts: int) -> Stream:
+    sums = {name: streams.c[name] + count for name, count in counts.items()}
+    totals = update(streams).filter_by(id=stream.id).values(sums)
     return Stream(**connection.execute(totals.returning(streams)).one()._asdict())
 
 
@@ -62,8 +65,12 @@ def latest_window(
     return WindowResult(**row._asdict()) if row else None
 
 
-def all_windows(connection: Connection, stream: Stream) -> Iterator[WindowResult]:
+def all_windows(
+    connection: Connection, stream: Stream, since: float = -math.inf, until: float = math.inf
+) -> Iterator[WindowResult]:
     """In the order of their images' time."""
     query = _RESULTS.where(windows.c.stream_id == stream.id)
-    for row in connection.execute(query.order_by(windows.c.last_image_at, windows.c.id)):
+    query = query.where(windows.c.last_image_at >= since, windows.c.first_image_at < until)
+    query = query.order_by(windows.c.last_image_at, windows.c.id)
+    for row in connection.execute(query.execution_options(yield_per=1000)):
         yield WindowResult(**row._asdict())

@@ -20,6 +20,10 @@ class Stream:
     windows: int
     scored: int
     unreadable: int
+    skipped: int
+    """Left out by sampling."""
+    lost: int
+    """Dropped by their source before they could be read."""
 
     @property
     def origin(self) -> str:
@@ -68,6 +72,14 @@ class LedgerEntry(NamedTuple):
     digest: int
     size: int
     readable: bool
+    forget_at: int | None = None
+    """For a key that is no file's, and so is never seen to be gone."""
+
+
+class Spooled(NamedTuple):
+    key: str
+    made_at: float
+    data: bytes
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
+EXPIRING = text("forget_at IS NOT NULL")
 
 metadata = MetaData()
 
@@ -34,6 +36,8 @@ streams = Table(
     Column("windows", BigInteger, nullable=False),
     Column("scored", BigInteger, nullable=False),
     Column("unreadable", BigInteger, nullable=False),
+    Column("skipped", BigInteger, nullable=False, server_default="0"),
+    Column("lost", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("model", "stream", "backfill_bundle", name="one_history"),
 )
 
@@ -90,7 +94,25 @@ ledger = Table(
     Column("size", BigInteger, nullable=False),
     Column("readable", Boolean, nullable=False),
     Column("recorded_at", BigInteger, nullable=False),
+    Column("forget_at", BigInteger),
+    Index("ledger_to_forget", "forget_at", sqlite_where=EXPIRING, postgresql_where=EXPIRING),
     sqlite_with_rowid=False,
+)
+
+spool = Table(
+    "spool",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("key_hash", LargeBinary, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("made_at", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    UniqueConstraint("stream_id", "key_hash", name="spooled_once"),
+    Index("spool_in_order", "stream_id", "id"),
+    # The reader's place is a row number, so none may be used again.
+    sqlite_autoincrement=True,
 )
 
 alert_states = Table(

@@ -1,15 +1,23 @@
 import json
+import os
+import pickle
 import signal
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 
+import psycopg
 import pytest
+from filelock import FileLock
 
 from monitor.bundle.bundle import load_bundle
 from monitor.demo.digits import split_digits, write_labelled
 from monitor.scorer import Scorer
 from storage.database import Database
-from tests.helpers import Daemon, monitor
+from tests import servers
+from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
 
 
 @pytest.fixture(scope="session")
@@ -21,10 +29,17 @@ def labelled(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def training(labelled, tmp_path_factory):
-    out = tmp_path_factory.mktemp("trained") / "bundle"
-    return out, monitor(
-        "train", "--data", labelled, "--out", out, "--epochs", 60, "--sets", 204, "--offline"
-    )
+    """Trained once for all of pytest's workers, or for all runs with TEST_BUNDLE_CACHE set."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("TEST_BUNDLE_CACHE", shared))
+    out, record = folder / "trained-bundle", folder / "training.pickle"
+    with FileLock(folder / "training.lock"):
+        if not record.exists():
+            flags = ("--epochs", 60, "--sets", 204, "--offline")
+            done = monitor("train", "--data", labelled, "--out", out, *flags)
+            record.write_bytes(pickle.dumps(done))
+    return out, pickle.loads(record.read_bytes())
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +50,30 @@ def bundle(training):
 @pytest.fixture(scope="session")
 def scorer(bundle):
     return Scorer(load_bundle(bundle))
+
+
+@pytest.fixture(scope="session")
+def sample(bundle, tmp_path_factory):
+    """200 files, and what `monitor estimate` makes of them in windows of 100."""
+    folder = tmp_path_factory.mktemp("sample")
+    paths = write_digits(folder, 100) + write_digits(folder, 100, severity=1, start=100)
+    windows = json_lines("estimate", "--bundle", bundle, "--window", 100, "--json", folder)
+    expected = pytest.approx(figures(windows), abs=1e-5)
+    return SimpleNamespace(folder=folder, paths=paths, figures=expected)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_db(postgres):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres.url}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres.url}/{name}"
 
 
 @pytest.fixture
@@ -58,14 +97,25 @@ def incoming(tmp_path):
 def start_daemon(tmp_path):
     daemons = []
 
-    def start(*arguments):
+    def start(*arguments, ready=True):
         daemons.append(Daemon(tmp_path, arguments))
-        daemons[-1].wait_until_serving()
+        daemons[-1].wait_until_serving(ready)
         return daemons[-1]
 
     yield start
     for daemon in daemons:
         daemon.stop(signal.SIGKILL)
+
+
+@pytest.fixture
+def configure(tmp_path, bundle, db):
+    """Writes the monitor.toml that `start_daemon` reads. Its lines are in the model `m`."""
+
+    def configure(*lines):
+        start = (f'db = "{db}"', "window.size = 100", "[models.m]", f'bundle = "{bundle}"')
+        (tmp_path / "monitor.toml").write_text("\n".join((*start, *lines)))
+
+    return configure
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+import av
 import httpx
 import numpy as np
 import pytest
@@ -96,6 +97,25 @@ def encoded(image, format="PNG", **options):
     return buffer.getvalue()
 
 
+FIGURES = ("images", "unreadable", "estimated_accuracy", "lower", "upper", "contrastive_accuracy")
+
+
+def figures(windows):
+    """Of results or of their JSON, in one list that `pytest.approx` can compare."""
+    records = (each if isinstance(each, dict) else vars(each) for each in windows)
+    return [record[name] for record in records for name in FIGURES]
+
+
+def write_video(target, images, rate=10, codec="ffv1", pixels="bgr0", format=None, **options):
+    """Lossless by default."""
+    with av.open(target, "w", format) as container:
+        stream = container.add_stream(codec, rate, options=options)
+        (stream.width, stream.height), stream.pix_fmt = images[0].size, pixels
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_image(image.convert("RGB"))))
+        container.mux(stream.encode())
+
+
 def window_result(estimate=0.95, reach=0.02, **changes):
     figures = {}
     if estimate is not None:
@@ -131,20 +151,23 @@ class Daemon:
             self.process = subprocess.Popen(command, cwd=folder, stderr=log)
         self._client = httpx.Client(trust_env=False, timeout=30)
 
-    def wait_until_serving(self):
+    def wait_until_serving(self, ready=True):
         def address():
             assert self.process.poll() is None, self.log
             return re.search(r"Serving http://(\S+)/metrics", self.log)
 
         self.address = wait_for(address)[1]
-        wait_for(lambda: self.get("/readyz").status_code == 200)
+        wait_for(lambda: not ready or self.get("/readyz").status_code == 200)
 
     @property
     def log(self):
         return self._log.read_text()
 
-    def get(self, path):
-        return self._client.get(f"http://{self.address}{path}")
+    def get(self, path, **options):
+        return self._client.get(f"http://{self.address}{path}", **options)
+
+    def post(self, path, **options):
+        return self._client.post(f"http://{self.address}{path}", **options)
 
     def metric(self, name, **labels):
         for family in text_string_to_metric_families(self.get("/metrics").text):

@@ -75,7 +75,7 @@ def test_evaluate_measures_every_estimator(bundle, tmp_path):
 
 def test_status_and_csv_show_what_is_stored(stored):
     assert re.search(
-        r"=cmd\(\) +gate +live +1 +500 +0 +87.5%", monitor("status", "--db", stored).stdout
+        r"=cmd\(\) +gate +live +1 +500 +0 +- +87.5%", monitor("status", "--db", stored).stdout
     )
     (row,) = csv.DictReader(
         io.StringIO(monitor("export", "--db", stored, "--format", "csv").stdout)

@@ -10,8 +10,8 @@ from monitor.imaging import decode as decoding
 from monitor.imaging.decode import decode
 from monitor.imaging.loading import load_batches
 from monitor.imaging.preprocessing import Preprocessing
-from monitor.sources.files import MAX_FILE_BYTES, list_images
-from monitor.sources.item import UnreadableImage
+from monitor.sources.files import list_images
+from monitor.sources.item import MAX_IMAGE_BYTES, UnreadableImage
 from tests.helpers import encoded
 
 SIZE = Preprocessing(size=32)
@@ -134,7 +134,7 @@ def test_files_that_vanish_or_are_too_large_are_reported_in_place(picture, tmp_p
     for name in "acd":
         picture.save(tmp_path / f"{name}.png")
     with (tmp_path / "b.png").open("wb") as sparse:
-        sparse.truncate(MAX_FILE_BYTES + 1)
+        sparse.truncate(MAX_IMAGE_BYTES + 1)
     items = list_images([tmp_path])
     (tmp_path / "c.png").unlink()
     (batch,) = load_batches(items, SIZE, 10)

@@ -7,60 +7,22 @@ import time
 from contextlib import closing
 
 import pytest
-from sqlalchemy import select
 from watchdog.observers import Observer
 
 from monitor.daemon import catch_up
-from monitor.daemon.pipeline import Pipeline
 from monitor.imaging import decode
 from monitor.settings import StreamSettings
+from monitor.sources import directory
 from monitor.sources.directory import QUIET_SECONDS
 from monitor.sources.files import FileItem
 from monitor.sources.item import UnreadableImage
-from storage import database as storage_database
-from storage import history, tables
+from storage import tables
+from storage.backends import sqlite
 from storage.database import Database, StorageError
+from tests.driver import Driver
 from tests.helpers import digit_images, encoded, wait_for, write_digits
 
 PICTURES = digit_images(5)
-
-
-class Driver:
-    def __init__(self, database, scorer, settings):
-        self._database = database
-        with database.writing() as connection:
-            stream = history.ensure_stream(connection, "m", "s")
-        self.pipeline = Pipeline(database, stream, scorer, settings, ["log"])
-
-    def step(self):
-        self.pipeline.source.maintain()
-        while self.pipeline.step():
-            pass
-
-    def run_for(self, seconds=3 * QUIET_SECONDS):
-        deadline = time.monotonic() + seconds
-        wait_for(lambda: self.step() or time.monotonic() > deadline)
-
-    def rows(self, *columns):
-        with self._database.reading() as connection:
-            return connection.execute(select(*columns)).all()
-
-    def expect(self, *keys, unreadable=()):
-        """Exactly these are stored, and nothing more follows."""
-
-        def stored():
-            rows = self.rows(tables.images.c.key, tables.images.c.error.is_not(None))
-            return sorted(map(tuple, rows))
-
-        expected = sorted([(key, False) for key in keys] + [(key, True) for key in unreadable])
-        wait_for(lambda: self.step() or len(stored()) >= len(expected))
-        self.run_for()
-        assert stored() == expected
-        wait_for(lambda: self.step() or self.pipeline.report().backlog == 0)
-
-    def paged(self):
-        messages = self.rows(tables.notifications.c.payload)
-        return [message["status"] for (message,) in messages if message["rule"] == "accuracy_drop"]
 
 
 @pytest.fixture
@@ -221,8 +183,8 @@ def test_a_restart_reads_an_open_window_again_and_no_stored_one(start, incoming)
 
 
 def test_a_locked_database_loses_nothing(start, incoming, db, monkeypatch):
-    monkeypatch.setattr(storage_database, "BUSY_SECONDS", 0.1)
-    with Database(db) as impatient, closing(sqlite3.connect(impatient.path)) as other:
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.1)
+    with Database(db) as impatient, closing(sqlite3.connect(impatient.name)) as other:
         stream = start(impatient, scan_every="1h")
         other.execute("BEGIN IMMEDIATE")
         write_digits(incoming, 2)
@@ -255,3 +217,29 @@ def test_a_catch_up_that_ends_in_a_short_window_still_pages(start, incoming):
     stream = start(window={"size": 200})
     stream.run_for()
     assert stream.paged() == ["firing"]
+
+
+def test_a_backlog_over_the_queues_size_is_counted_and_scored_oldest_first(
+    start, incoming, monkeypatch
+):
+    monkeypatch.setattr(directory, "MAX_QUEUED", 4)
+    stream = start(scan_every="1h")
+    paths = write_digits(incoming, 15)
+    wait_for(lambda: stream.source.backlog == 15)
+    time.sleep(2 * QUIET_SECONDS)
+    assert len(stream.source.take(99)) == 4
+    stream.expect(*(path.name for path in paths))
+    assert [key for (key,) in stream.rows(tables.images.c.key)] == [path.name for path in paths]
+
+
+def test_sampling_counts_each_file_once_as_scored_or_skipped(start, incoming):
+    paths = write_digits(incoming, 400)
+    settings = {"sample": "25%", "window": {"size": 50, "timeout": 0.1}}
+    stream = start(**settings)
+    stream.run_until(lambda: stream.totals.scored + stream.totals.skipped == 400)
+    assert 60 < stream.totals.scored < 140
+    for path in paths:
+        os.utime(path)
+    again = start(**settings)
+    again.run_for()
+    assert (again.totals, again.pipeline.report().backlog) == (stream.totals, 0)

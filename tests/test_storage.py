@@ -3,17 +3,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import create_engine, text
 
-from storage import history, ledger
+from storage import alerting, history, ledger, spool
 from storage.database import MIGRATIONS, Database, StorageError
-from storage.records import ImageResult, LedgerEntry
+from storage.records import AlertState, ImageResult, LedgerEntry, Spooled
 from storage.tables import REVISION, metadata
-from tests.helpers import window_result
+from tests.helpers import free_port, window_result
 
 ROWS = [ImageResult("a.png", 1.0, "cat")]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, db):
+    return db if request.param == "sqlite" else request.getfixturevalue("postgres_db")
 
 
 @pytest.fixture
@@ -82,9 +89,75 @@ def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, script, comp
 
 
 @pytest.mark.parametrize(
-    "url", ["mysql://user:s3cret@db/x", "sqlite://", "a b://s3cret", "sqlite://x.db"]
+    "url",
+    [
+        "mysql://user:s3cret@db/x",
+        "sqlite://",
+        "a b://s3cret",
+        "sqlite://x.db",
+        "postgresql://u:a@s3cret@127.0.0.1:1/x",
+    ],
 )
 def test_a_url_that_cannot_be_used_is_refused_without_its_password(url):
     with pytest.raises(StorageError, match="sqlite:///PATH") as caught:
         Database(url)
+    assert "s3cret" not in str(caught.value)
+
+
+def test_the_ledger_keeps_a_keys_last_version_and_forgets_only_what_expired(database, stream):
+    entries = {"caf\udce9": LedgerEntry(-(2**63), 2, 3, True), "id": LedgerEntry(1, 2, 3, True, 50)}
+    with database.writing() as connection:
+        ledger.record(connection, stream, dict.fromkeys(entries, LedgerEntry(0, 0, 0, False)))
+        ledger.record(connection, stream, entries)
+        assert ledger.forget(connection, now=49, most=10) == 0
+        assert ledger.look_up(connection, stream, list(entries)) == entries
+        assert ledger.forget(connection, now=51, most=10) == 1
+        assert list(ledger.look_up(connection, stream, list(entries))) == ["caf\udce9"]
+
+
+def test_the_spool_takes_an_image_once_and_never_reuses_a_place(database, stream):
+    first, second = Spooled("a", 1.0, b"\0\1"), Spooled("b", 2.0, b"\2")
+    with database.writing() as connection:
+        assert spool.add(connection, stream, {"a": first}) == [first]
+        assert spool.add(connection, stream, {"a": first}) == []
+        assert spool.totals(connection, stream, 0) == (1, 2)
+        (row,) = spool.following(connection, stream, 0, 10, 100)
+        spool.remove(connection, [row])
+        spool.add(connection, stream, {"b": second, "c": first})
+        assert list(spool.following(connection, stream, row, 10, 1).values()) == [second]
+
+
+def test_alert_states_and_notifications_come_back(database, stream):
+    states = {"no_data": AlertState(True, 5.0, 2, "é", True)}
+    with database.writing() as connection:
+        alerting.save_states(connection, stream, states)
+        alerting.enqueue(connection, stream, "log", {"text": "é"})
+        assert alerting.load_states(connection, stream) == states
+        assert alerting.oldest_pending(connection, [stream.id], "log").payload == {"text": "é"}
+
+
+def test_a_history_has_one_writer_at_a_time(db, database, stream):
+    with Database(db) as other:
+        with database.claim(stream), pytest.raises(StorageError, match="another monitor process"):
+            other.claim(stream).__enter__()
+        with other.claim(stream):
+            pass
+
+
+def test_the_first_schema_is_upgraded_with_its_rows(db):
+    engine = create_engine(db.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(settings, "0001")
+        connection.execute(text("INSERT INTO streams VALUES (1, 'm', 's', '', 2, 900, 1)"))
+    engine.dispose()
+    with Database(db) as database, database.reading() as connection:
+        (stream,) = history.list_streams(connection)
+    assert (stream.windows, stream.scored, stream.lost) == (2, 900, 0)
+
+
+def test_a_server_that_is_away_is_named_without_its_password():
+    with pytest.raises(StorageError, match="refused") as caught:
+        Database(f"postgresql://u:s3cret@127.0.0.1:{free_port()}/x?password=s3cret")
     assert "s3cret" not in str(caught.value)

@@ -1,44 +1,111 @@
 """`monitor backfill`"""
 
-from pathlib import Path
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from monitor.cli import options
 from monitor.config import Flags, load_settings
 from monitor.errors import MonitorError
-from monitor.sources.files import list_images
+from monitor.settings import DEFAULT_FPS, MAX_FPS, Settings
 from storage.database import Database
+from storage.history import all_windows
+
+if TYPE_CHECKING:
+    from monitor.backfill.dating import Dating
+    from monitor.backfill.run import Added
+
+CLUSTER_PATIENCE_SECONDS = 300
 
 
 @click.command("backfill")
 @options.database
 @options.stream
-@options.paths
-def command(paths: tuple[Path, ...], **flags: Any) -> None:
-    """Score archived folders into the database. It pages nobody, and resumes if it is stopped."""
+@click.option(
+    "--time-from",
+    multiple=True,
+    default=["mtime"],
+    metavar="WAY",
+    help="mtime, exif, or a pattern in the path such as %Y/%m/%d/%H%M%S. "
+    "Repeat it to fall back on another.  [default: mtime]",
+)
+@click.option("--timezone", metavar="ZONE", help="For times that have none, as in Europe/Paris.")
+@click.option("--since", metavar="TIME", help="From this time on, as in 2026-09-01 or 7d.")
+@click.option("--until", metavar="TIME", help="Before this time.")
+@click.option(
+    "--fps",
+    type=click.FloatRange(0, MAX_FPS, min_open=True),
+    help=f"Frames to take from each second of video.  [default: {DEFAULT_FPS}]",
+)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+def command(
+    paths: tuple[str, ...],
+    time_from: tuple[str, ...],
+    timezone: str | None,
+    since: str | None,
+    until: str | None,
+    fps: float | None,
+    **flags: Any,
+) -> None:
+    """Score folders, tar, zip, video and URLs into the database.
+
+    It pages nobody, and resumes if it is stopped.
+    """
+    from monitor.backfill.listing import check_paths, list_all
+    from monitor.sources.containers import Opener
+
     settings = load_settings(Flags(**flags))
-    streams = [
-        (name, stream) for name, model in settings.models.items() for stream in model.streams
-    ]
+    model, stream = _only_stream(settings)
+    chosen = settings.models[model].streams[stream]
+    dating = _dating(time_from, timezone, since, until)
+    check_paths(paths)
+    opener = Opener(fps or (chosen.video.fps if chosen.video else DEFAULT_FPS), dating.zone)
+
+    from monitor.backfill.run import Backfill
+    from monitor.backfill.summary import summarise
+    from monitor.cluster.choice import open_scorer
+    from monitor.daemon.alerting import policy_for
+
+    with (
+        open_scorer(settings, settings.models[model], CLUSTER_PATIENCE_SECONDS) as scorer,
+        Database(settings.db) as database,
+    ):
+        backfill = Backfill(database, scorer, model, stream, chosen, dating)
+        for number, added in enumerate(backfill.run(list_all(paths, opener))):
+            click.echo("\n" * bool(number) + _describe(added))
+            with database.reading() as connection:
+                windows = all_windows(connection, added.stream, dating.since, dating.until)
+                click.echo(summarise(windows, policy_for(chosen)))
+
+
+def _only_stream(settings: Settings) -> tuple[str, str]:
+    streams = [(name, each) for name, model in settings.models.items() for each in model.streams]
     if not streams:
         raise MonitorError("no model to score with: pass --bundle, or write monitor.toml")
     if len(streams) > 1:
         choices = ", ".join(map("/".join, streams))
         raise MonitorError(f"choose one of {choices} with --model and --stream")
-    name, stream = streams[0]
-    model = settings.models[name]
-    items = list_images(paths, absolute=True)
+    return streams[0]
 
-    from monitor.backfill import backfill
-    from monitor.bundle.bundle import load_bundle
-    from monitor.scorer import Scorer
 
-    scorer = Scorer(load_bundle(model.bundle, model.code), settings.device, model.estimator)
-    with Database(settings.db) as database:
-        added = backfill(database, scorer, (name, stream), items, model.streams[stream].window)
-    click.echo(
-        f"Added {added.windows} windows to {name}/{stream}: {added.scored} images scored, "
-        f"{added.unreadable} unreadable, {added.already_done} done before"
+def _dating(
+    ways: tuple[str, ...], timezone: str | None, since: str | None, until: str | None
+) -> "Dating":
+    from monitor.backfill.dating import Dating
+    from monitor.times import parse_time, parse_zone
+
+    zone = parse_zone(timezone) if timezone else None
+    start = parse_time("--since", since, zone) if since else -math.inf
+    end = parse_time("--until", until, zone) if until else math.inf
+    if start >= end:
+        raise MonitorError(f"--since {since} is not before --until {until}, which is not included")
+    return Dating(ways, zone, start, end)
+
+
+def _describe(added: "Added") -> str:
+    left_out = "".join(f", {count} {reason}" for reason, count in added.left_out.items())
+    return (
+        f"Added {added.windows} windows to {added.stream.model}/{added.stream.stream}: "
+        f"{added.scored} images scored, {added.unreadable} unreadable{left_out}"
     )

@@ -96,6 +96,9 @@ stream = together(
     window("Images in a window.  [default: 500]"),
     click.option("--window-every", metavar="DURATION", help="Windows by time, as in 5m."),
     click.option("--window-by-folder", is_flag=True, help="One window a subfolder."),
+    click.option("--subfolders", is_flag=True, help="Each subfolder is a stream of its name."),
+    click.option("--sample", metavar="RATIO", help="Score only this share, as in 0.1."),
+    click.option("--scheduler", metavar="ADDRESS", help="Score on this Dask cluster."),
     estimator,
     device,
 )

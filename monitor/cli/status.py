@@ -14,9 +14,10 @@ from monitor.reporting import WINDOW_HEADERS, percent, table, window_cells, wind
 from monitor.snapshot import Snapshot, take_snapshot
 from storage.database import Database
 from storage.history import list_streams
+from storage.records import Stream
 
 HEADERS = (
-    *("model", "stream", "origin", "windows", "images", "unreadable"),
+    *("model", "stream", "origin", "windows", "images", "unreadable", "left out"),
     *(*WINDOW_HEADERS, "reference", "age", "firing"),
 )
 
@@ -40,6 +41,11 @@ def _firing(snapshot: Snapshot) -> list[str]:
     return [rule for rule, state in snapshot.alerts.items() if state.announced]
 
 
+def _left_out(stream: Stream) -> str:
+    counts = {"skipped": stream.skipped, "lost": stream.lost}
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "-"
+
+
 def _record(snapshot: Snapshot) -> dict[str, Any]:
     stream, latest = snapshot.stream, snapshot.last_estimate
     return {
@@ -49,6 +55,8 @@ def _record(snapshot: Snapshot) -> dict[str, Any]:
         "windows": stream.windows,
         "images": stream.scored,
         "unreadable": stream.unreadable,
+        "skipped": stream.skipped,
+        "lost": stream.lost,
         "latest": window_record(latest) if latest else None,
         "firing": _firing(snapshot),
     }
@@ -58,7 +66,8 @@ def _row(snapshot: Snapshot) -> tuple[object, ...]:
     stream, latest = snapshot.stream, snapshot.last_estimate or snapshot.last_window
     return (
         *(stream.model, stream.stream, f"{stream.origin} {stream.backfill_bundle[:8]}"),
-        *(stream.windows, stream.scored, stream.unreadable, *window_cells(latest)),
+        *(stream.windows, stream.scored, stream.unreadable, _left_out(snapshot.stream)),
+        *window_cells(latest),
         percent(latest.reference_accuracy if latest else None),
         timedelta(seconds=max(0, round(time.time() - latest.last_image_at))) if latest else "-",
         ", ".join(_firing(snapshot)) or "-",

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 
 from alerts.rules import Observation
 from monitor.consumption import Consumption
@@ -15,8 +16,9 @@ from monitor.scorer import Scorer
 from monitor.scoring.window import Window
 from monitor.settings import StreamSettings
 from monitor.snapshot import take_snapshot
-from monitor.sources.directory import DirectorySource
+from monitor.sources.base import Source
 from monitor.web.report import StreamReport
+from storage import history
 from storage.database import Database
 from storage.records import Stream
 
@@ -31,29 +33,24 @@ class Pipeline:
         scorer: Scorer,
         settings: StreamSettings,
         channels: Sequence[str],
+        make_source: Callable[[Consumption], Source],
     ) -> None:
-        assert settings.watch is not None
-        self.settings = settings
+        self.names = (stream.model, stream.stream)
         self._database = database
         self._stream = stream
         self._scorer = scorer
         self._channels = channels
         self._policy = policy_for(settings)
         self._consumption = Consumption(database, stream)
-        self.source = DirectorySource(
-            settings.watch,
-            settings.scan_every,
-            lambda items: [item for item, _ in self._consumption.changed(items)],
-        )
-        self.intake = Intake(self.source, scorer, self._consumption, settings)
+        self.source = make_source(self._consumption)
+        self.intake = Intake(self.source, scorer, self._consumption, settings, self._new_totals)
         self._estimated_at = time.monotonic()
         self._catch_up = CatchUp()
         with database.reading() as connection:
             self._snapshot = take_snapshot(connection, stream)
 
     def __str__(self) -> str:
-        names = f"{self._stream.model}/{self._stream.stream}"
-        return f"{names}: watching {self.settings.watch}, scoring on {self._scorer.device}"
+        return f"{'/'.join(self.names)}: {self.source}"
 
     def step(self) -> bool:
         """Do the next piece of work. Returns whether there was any."""
@@ -68,9 +65,20 @@ class Pipeline:
         self._catch_up.saw_turn(time.monotonic(), idle=self.intake.idle and not taken)
         return taken > 0 or self.intake.next_window() is not None
 
+    def finish(self) -> None:
+        """Store what a restart would not bring back. Call once the source has stopped."""
+        if not self.source.replays:
+            while self.step():
+                pass
+            self.intake.close_windows()
+            self.step()
+
     def report(self) -> StreamReport:
         reference = self._scorer.reference_accuracy
         return StreamReport(self._snapshot, reference, self.intake.backlog, self.source.problem)
+
+    def _new_totals(self, stream: Stream) -> None:
+        self._snapshot = replace(self._snapshot, stream=stream)
 
     def _store(self, window: Window) -> None:
         scored = self._scorer.score(window)
@@ -79,10 +87,12 @@ class Pipeline:
         catch_up.saw_window(result, self.intake.backlog)
         states = self._policy.advance(self._snapshot.alerts, Observation(result), result.scored_at)
         with self._database.writing() as connection:
-            stream = self._consumption.store(connection, window, scored)
-            store_alerts(
-                connection, stream, states, result, self._channels, page=not catch_up.active
-            )
+            stream = history.ensure_stream(connection, *self.names)
+            # A server can commit and then drop the connection; the retry must not count twice.
+            if stream.windows == self._snapshot.stream.windows:
+                stream = self._consumption.store(connection, window, scored)
+                page = not catch_up.active
+                store_alerts(connection, stream, states, result, self._channels, page=page)
             snapshot = take_snapshot(connection, stream)
         self._snapshot, self._catch_up = snapshot, catch_up
         self.intake.stored()

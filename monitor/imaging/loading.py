@@ -2,9 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from monitor.imaging.decode import decode, render
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
+Thing = TypeVar("Thing")
 Pixels = NDArray[np.uint8]
 """Images as (n, size, size, 3)."""
 
@@ -49,22 +52,34 @@ class Batch:
 
 
 def load_batches(
-    items: Sequence[Item], preprocessing: Preprocessing, batch_size: int
+    items: Iterable[Item], preprocessing: Preprocessing, batch_size: int
 ) -> Iterator[Batch]:
     """Batches in the order of `items`. Memory is bounded by the number of threads."""
-    tiny = sum(item.size for item in items) <= TINY_BYTES * len(items)
-    threads = 1 if tiny else min(usable_cores(), MAX_THREADS)
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="decode")
+    pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="decode")
     ahead: deque[Future[Batch]] = deque()
     try:
-        for start in range(0, len(items), batch_size):
-            ahead.append(pool.submit(_load, items[start : start + batch_size], preprocessing))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
+        for batch in in_chunks(items, batch_size):
+            threads = threads_for(batch)
+            ready = [ahead.popleft().result() for _ in range(len(ahead) + 1 - threads)]
+            ahead.append(pool.submit(_load, batch, preprocessing))
+            yield from ready
         while ahead:
             yield ahead.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_chunks(things: Iterable[Thing], size: int) -> Iterator[list[Thing]]:
+    rest = iter(things)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def threads_for(items: Sequence[Item]) -> int:
+    if any(item.remote for item in items):
+        return MAX_THREADS
+    tiny = sum(item.size for item in items) <= TINY_BYTES * len(items)
+    return 1 if tiny else min(usable_cores(), MAX_THREADS)
 
 
 def usable_cores() -> int:

@@ -4,13 +4,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 
 from monitor.errors import MonitorError
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
-MAX_FILE_BYTES = 512 * 2**20
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".avif", ".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm", ".jp2"),
@@ -26,8 +24,7 @@ class FileItem(Item):
     path: str = ""
 
     def read(self) -> bytes:
-        if self.size > MAX_FILE_BYTES:
-            raise UnreadableImage(f"{self.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}")
+        self.check_size()
         try:
             with open(self.path, "rb", buffering=0) as file:
                 return file.readall()
@@ -67,8 +64,17 @@ def _refuse(error: OSError) -> None:
     raise MonitorError(f"cannot list {error.filename}: {error.strerror}") from error
 
 
-def walk_images(root: str, on_error: Callable[[OSError], None] = _refuse) -> Iterator[str]:
-    """Paths relative to `root`, in name order. Links are followed, each folder once."""
+def walk_files(
+    root: str,
+    wanted: Callable[[str], bool],
+    on_error: Callable[[OSError], None] = _refuse,
+    *,
+    recursive: bool = True,
+) -> Iterator[str]:
+    """Paths relative to `root`, in no order, so that a huge folder is never held in memory.
+
+    Links are followed, each folder once.
+    """
     visited: set[str] = set()
     root = os.path.realpath(root)
 
@@ -77,43 +83,67 @@ def walk_images(root: str, on_error: Callable[[OSError], None] = _refuse) -> Ite
         if folder in visited:
             return
         visited.add(folder)
+        subfolders = []
         try:
             with os.scandir(folder) as listing:
-                entries = sorted(listing, key=attrgetter("name"))
+                for entry in listing:
+                    if is_ignored(entry.name):
+                        continue
+                    if is_subfolder(entry, root):
+                        subfolders.append(entry.name)
+                    elif wanted(entry.name) and is_file(entry):
+                        yield prefix + entry.name
         except OSError as error:
             on_error(error)
-            return
-        for entry in entries:
-            if is_ignored(entry.name):
-                continue
-            # os.path, unlike a directory entry, does not raise on a link that loops.
-            link = entry.is_symlink()
-            if os.path.isdir(entry) if link else entry.is_dir():
-                # A link such as `current -> monday` would give the same files a second name.
-                if not (link and Path(entry).resolve().is_relative_to(root)):
-                    yield from walk(f"{prefix}{entry.name}/")
-            elif is_image_name(entry.name) and (os.path.isfile(entry) if link else entry.is_file()):
-                yield prefix + entry.name
+        # Of two links to one folder, the same one must win at every scan.
+        for name in sorted(subfolders) if recursive else ():
+            yield from walk(f"{prefix}{name}/")
 
     return walk("")
 
 
-def list_images(paths: Iterable[Path], *, absolute: bool = False) -> list[FileItem]:
+# os.path, unlike a directory entry, does not raise on a link that loops.
+def is_file(entry: os.DirEntry[str]) -> bool:
+    return os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
+
+
+def is_subfolder(entry: os.DirEntry[str], root: str) -> bool:
+    if not entry.is_symlink():
+        return entry.is_dir()
+    # A link such as `current -> monday` would give the same files a second name.
+    return os.path.isdir(entry) and not Path(entry).resolve().is_relative_to(root)
+
+
+def name_order(path: str) -> str:
+    """Sorts paths as their parts would sort."""
+    return path.replace("/", "\0")
+
+
+def walk_images(root: str) -> list[str]:
+    """In name order."""
+    return sorted(walk_files(root, is_image_name), key=name_order)
+
+
+def real_path(path: Path) -> str:
+    """Absolute. A file keeps its own name even if it is a link, as it does within a folder."""
+    return os.path.realpath(path) if path.is_dir() else str(path.parent.resolve() / path.name)
+
+
+def list_images(paths: Iterable[Path]) -> list[FileItem]:
     """The files that were named and the images under the folders, each once, in name order."""
     found: dict[str, FileItem] = {}
     for path in sorted(paths):
-        real = os.path.realpath(path) if path.is_dir() else str(path.parent.resolve() / path.name)
-        shown = real if absolute else str(path)
+        real = real_path(path)
         if path.is_dir():
-            names = list(walk_images(real))
+            names = walk_images(real)
             if not names:
                 raise MonitorError(f"no images in {path} (looked for .jpg, .png and the like)")
             for name in names:
                 file = f"{real}/{name}"
-                folder = os.path.join(shown, top_folder(name)).rstrip("/")
-                found.setdefault(file, file_item(file, f"{shown}/{name}", folder))
+                folder = os.path.join(path, top_folder(name)).rstrip("/")
+                found.setdefault(file, file_item(file, f"{path}/{name}", folder))
         elif path.is_file():
-            found.setdefault(real, file_item(real, shown))
+            found.setdefault(real, file_item(real, str(path)))
         else:
             raise MonitorError(f"no such file or folder: {path}")
     return list(found.values())

@@ -2,6 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import ClassVar
+
+MAX_IMAGE_BYTES = 512 * 2**20
 
 
 class UnreadableImage(Exception):
@@ -25,9 +28,67 @@ class Item:
     size: int = 0
     """In bytes, as encoded."""
 
+    transient: ClassVar[bool] = False
+    """Whether it was sent to us. Its key need then be remembered only while a retry may come."""
+
+    @property
+    def identity(self) -> str:
+        """What the ledger knows it by."""
+        return self.key
+
+    @property
+    def remote(self) -> bool:
+        """Whether reading it is mostly waiting."""
+        return False
+
     def read(self) -> bytes:
         """The encoded image. Raises `UnreadableImage`."""
         raise NotImplementedError
+
+    def release(self) -> None:
+        """It will not be read again, though its window may stay open for long."""
+
+    def check_size(self) -> None:
+        if self.size > MAX_IMAGE_BYTES:
+            raise UnreadableImage(f"{self.size:,} bytes is over the limit of {MAX_IMAGE_BYTES:,}")
+
+
+@dataclass(slots=True)
+class SentItem(Item):
+    """An image that came with its bytes."""
+
+    data: bytes = b""
+    name: str = ""
+    """Its identity, where the key is the sender's choice and may not be unique."""
+    transient = True
+
+    @property
+    def identity(self) -> str:
+        return self.name or self.key
+
+    def read(self) -> bytes:
+        return self.data
+
+    def release(self) -> None:
+        self.data = b""
+
+
+@dataclass(slots=True)
+class BrokenItem(Item):
+    """Stands for something that should have held images, so that the fault is counted."""
+
+    reason: str = ""
+
+    def read(self) -> bytes:
+        raise UnreadableImage(self.reason)
+
+
+@dataclass(slots=True)
+class LostItem(BrokenItem):
+    """Stands for images that their source dropped before they could be read."""
+
+    images: int = 1
+    transient = True
 
 
 def fingerprint(data: bytes | memoryview) -> int:
@@ -36,5 +97,6 @@ def fingerprint(data: bytes | memoryview) -> int:
 
 
 def printable(name: str) -> str:
-    """A file name as valid text: bytes that are not UTF-8 become `\\xNN`."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    """A file name as valid text: NUL, and bytes that are not UTF-8, become `\\xNN`."""
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return text.replace("\0", "\\x00")

@@ -18,11 +18,12 @@ HELP = {
     "monitor_last_estimate_timestamp_seconds": "When the window in the accuracy gauges was scored.",
     "monitor_window_lag_seconds": "Age of the latest window's newest image when it was scored.",
     "monitor_windows_total": "Windows stored.",
-    "monitor_images_total": "Images in stored windows.",
+    "monitor_images_total": "Images accounted for, by what came of them.",
     "monitor_backlog_images": "Images seen, and in no stored window yet.",
     "monitor_source_up": "Whether the stream's source can be read.",
     "monitor_alert_firing": "Whether the rule fires.",
     "monitor_pending_notifications": "Notifications that wait to be delivered.",
+    "monitor_unwatched_folders": "Subfolders that hold images and got no stream.",
     "monitor_ready": "Whether /readyz answers 200.",
 }
 
@@ -43,6 +44,7 @@ class MonitorCollector(Collector):
 
 def _samples(report: Report) -> Iterator[tuple[str, Labels, float]]:
     yield "monitor_ready", {}, not report.problems
+    yield "monitor_unwatched_folders", {}, report.unwatched_folders
     for channel, count in report.pending_notifications.items():
         yield "monitor_pending_notifications", {"channel": channel}, count
     for stream in report.streams:
@@ -64,8 +66,8 @@ def _stream_samples(report: StreamReport) -> Iterator[tuple[str, Labels, float]]
         yield "monitor_window_lag_seconds", {}, max(0, window.scored_at - window.last_image_at)
     yield "monitor_reference_accuracy_ratio", {}, report.reference_accuracy
     yield "monitor_windows_total", {}, snapshot.stream.windows
-    yield "monitor_images_total", {"outcome": "scored"}, snapshot.stream.scored
-    yield "monitor_images_total", {"outcome": "unreadable"}, snapshot.stream.unreadable
+    for outcome in ("scored", "unreadable", "skipped", "lost"):
+        yield "monitor_images_total", {"outcome": outcome}, getattr(snapshot.stream, outcome)
     yield "monitor_backlog_images", {}, report.backlog
     yield "monitor_source_up", {}, not report.problem
     for rule, state in snapshot.alerts.items():

@@ -18,11 +18,13 @@ class StreamReport:
 class Report:
     streams: Sequence[StreamReport] = ()
     pending_notifications: Mapping[str, int] = field(default_factory=dict)
-    problem: str | None = None
-    """One that stops every stream."""
+    own_problems: Sequence[str | None] = ()
+    """Those of no one stream."""
     stuck: bool = False
+    unwatched_folders: int = 0
 
     @property
     def problems(self) -> list[str]:
         stuck = "scoring is stuck" if self.stuck else None
-        return list(filter(None, (stuck, self.problem, *(each.problem for each in self.streams))))
+        of_streams = (each.problem for each in self.streams)
+        return list(dict.fromkeys(filter(None, (stuck, *self.own_problems, *of_streams))))

@@ -1,0 +1,139 @@
+"""How a backfill scales with the archive's size and with workers."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import click
+
+from monitor.backfill.dating import Dating
+from monitor.backfill.listing import list_all
+from monitor.backfill.run import Backfill
+from monitor.bundle.bundle import load_bundle
+from monitor.reporting import table
+from monitor.scorer import Scorer
+from monitor.scoring.window import Measured
+from monitor.settings import StreamSettings
+from monitor.sources.containers import Opener
+from monitor.sources.files import list_images
+from monitor.sources.item import Item
+from storage.database import Database
+
+EXISTING = click.Path(exists=True, path_type=Path)
+SHARD = 10_000
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+def write_archive(source: Path, count: int, out: Path) -> Path:
+    """The images of `source` over and over: half in one flat folder, and half in tar shards."""
+    out.mkdir()
+    paths = enumerate(cycle(item.path for item in list_images([source])))
+    for number, path in islice(paths, count // 2):
+        (out / f"{number}{Path(path).suffix}").write_bytes(Path(path).read_bytes())
+    for start in range(count // 2, count, SHARD):
+        with tarfile.open(out / f"{start}.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
+            for number, path in islice(paths, min(SHARD, count - start)):
+                shard.add(path, f"{number}{Path(path).suffix}")
+    return out
+
+
+def run_backfill(*arguments: object) -> tuple[float, int]:
+    """The whole command, into a new database. Returns its seconds and its peak memory in MiB."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "monitor", "backfill", "--db", f"{folder}/monitor.db"]
+        started = time.perf_counter()
+        process = subprocess.Popen([*command, *map(str, arguments)], stdout=sys.stderr)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise click.ClickException("the backfill failed")
+        return time.perf_counter() - started, usage.ru_maxrss // 1024
+
+
+@main.command()
+@click.argument("bundle", type=EXISTING)
+@click.argument("folder", type=EXISTING)
+@click.option("--images", default=100_000, show_default=True)
+@click.option("--estimator", default="fused", show_default=True)
+def size(bundle: Path, folder: Path, images: int, estimator: str) -> None:
+    """An archive against one ten times as large."""
+    runs = {}
+    for count in (images, 10 * images):
+        with tempfile.TemporaryDirectory() as work:
+            archive = write_archive(folder, count, Path(work, "archive"))
+            runs[count] = run_backfill("--bundle", bundle, "--estimator", estimator, archive)
+    first_took, first_peak = runs[images]
+    rows = [
+        (count, f"{took:.0f}", f"{took / first_took:.2f}x", peak, f"{peak / first_peak:.2f}x")
+        for count, (took, peak) in runs.items()
+    ]
+    click.echo(table(("images", "seconds", "", "peak MiB", ""), rows))
+
+
+@main.command()
+@click.argument("bundle", type=EXISTING)
+@click.argument("folder", type=EXISTING)
+@click.option("--rounds", default=1, show_default=True)
+def workers(bundle: Path, folder: Path, rounds: int) -> None:
+    """One Dask worker against two, with one thread each, once they have loaded the bundle."""
+    from distributed import LocalCluster
+
+    items = list_images([folder])
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    for count in [1, 2] * rounds:
+        options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        with LocalCluster(n_workers=count, **options) as cluster:
+            flags = ("--bundle", bundle, "--scheduler", cluster.scheduler_address)
+            run_backfill(*flags, *(item.path for item in items[:64]))
+            seconds[count].append(run_backfill(*flags, folder)[0])
+    rates = {count: len(items) / statistics.median(times) for count, times in seconds.items()}
+    rows = [(count, f"{rate:.1f}", f"{rate / rates[1]:.2f}x") for count, rate in rates.items()]
+    click.echo(table(("workers", "images/s", "speed"), rows))
+
+
+class _Instant(Scorer):
+    """Stands for a cluster of any size: it hands out measurements that were made beforehand."""
+
+    made: list[Measured]
+
+    def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
+        for item, image in zip(items, cycle(self.made)):
+            yield replace(image, reading=replace(image.reading, item=item))
+
+
+@main.command()
+@click.argument("bundle", type=EXISTING)
+@click.argument("folder", type=EXISTING)
+@click.option("--db", "urls", multiple=True, required=True, help="An empty database. Repeatable.")
+@click.option("--images", default=20_000, show_default=True)
+def coordinator(bundle: Path, folder: Path, urls: tuple[str, ...], images: int) -> None:
+    """All of a backfill but the workers' part: listing, sorting, estimates and the database."""
+    scorer = _Instant(load_bundle(bundle))
+    scorer.made = list(Scorer.measure(scorer, list_images([folder])[:500]))
+    rows = []
+    with tempfile.TemporaryDirectory() as work:
+        archive = write_archive(folder, images, Path(work, "archive"))
+        for url in urls:
+            with Database(url) as database:
+                started = time.perf_counter()
+                backfill = Backfill(database, scorer, "m", "s", StreamSettings(), Dating())
+                (added,) = backfill.run(list_all([str(archive)], Opener(1)))
+                rows.append(
+                    (database.name, f"{added.scored / (time.perf_counter() - started):.0f}")
+                )
+    click.echo(table(("database", "images/s"), rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""List, date, sort, score, store. Each window is committed whole, so a run can resume."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from monitor.backfill.catalogue import Catalogue, open_catalogue
+from monitor.backfill.dating import Dating
+from monitor.consumption import Consumption
+from monitor.errors import MonitorError
+from monitor.imaging.loading import in_chunks, threads_for
+from monitor.progress import progress_bar
+from monitor.sampling import is_drawn
+from monitor.scorer import Scorer
+from monitor.settings import StreamSettings, check_name
+from monitor.sources.item import Item, printable
+from monitor.windowing import split_into_windows
+from storage import history
+from storage.database import Database
+from storage.records import Stream
+
+CHUNK = 2000
+
+
+@dataclass
+class Added:
+    stream: Stream
+    windows: int = 0
+    scored: int = 0
+    unreadable: int = 0
+    queued: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    """By reason."""
+
+
+@dataclass(frozen=True)
+class Backfill:
+    database: Database
+    scorer: Scorer
+    model: str
+    stream: str
+    settings: StreamSettings
+    dating: Dating
+
+    def run(self, images: Iterable[tuple[str, Item]]) -> list[Added]:
+        """Takes images with their subfolders. A bad time stops it before anything is scored."""
+        with open_catalogue() as catalogue, ExitStack() as claims:
+            catalogue.add(self._with_streams(images))
+            runs = []
+            for name in catalogue.streams():
+                with self.database.writing() as connection:
+                    bundle = self.scorer.bundle.id
+                    stream = history.ensure_stream(connection, self.model, name, bundle)
+                claims.enter_context(self.database.claim(stream))
+                runs.append((Added(stream), Consumption(self.database, stream)))
+                self._queue(catalogue, *runs[-1])
+            with progress_bar(
+                "Backfilling", sum(added.queued for added, _ in runs), "image"
+            ) as bar:
+                for added, consumption in runs:
+                    for images_done in self._score(catalogue, added, consumption):
+                        bar.update(images_done)
+        return [added for added, _ in runs]
+
+    def _with_streams(self, images: Iterable[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
+        names: dict[str, str] = {}
+        with progress_bar("Listing", 0, "image", delay=2) as bar:
+            for subfolder, item in images:
+                subfolder = subfolder if self.settings.subfolders else ""
+                if subfolder not in names:
+                    names[subfolder] = self._stream_of(subfolder, len(names))
+                bar.update()
+                yield names[subfolder], item
+
+    def _stream_of(self, subfolder: str, earlier: int) -> str:
+        if earlier >= (most := self.settings.max_streams):
+            raise MonitorError(f"there are over {most} subfolders; raise max_streams")
+        try:
+            return check_name(printable(subfolder)) if subfolder else self.stream
+        except ValueError as error:
+            raise MonitorError(f"a subfolder cannot name a stream: {error}") from error
+
+    def _queue(self, catalogue: Catalogue, added: Added, consumption: Consumption) -> None:
+        name = added.stream.stream
+        with progress_bar("Sorting", 0, "image", delay=2) as bar:
+            for listed in in_chunks(catalogue.listed(name), CHUNK):
+                drawn = [item for item in listed if is_drawn(item.key, self.settings.sample)]
+                new = consumption.new(drawn)
+                dated = self._dated(new)
+                catalogue.enqueue(name, dated)
+                added.queued += len(dated)
+                added.left_out += Counter(
+                    {
+                        "skipped by sampling": len(listed) - len(drawn),
+                        "done before": len(drawn) - len(new),
+                        "outside the time range": len(new) - len(dated),
+                    }
+                )
+                bar.update(len(listed))
+
+    def _dated(self, items: list[Item]) -> list[Item]:
+        with ThreadPoolExecutor(threads_for(items)) as pool:
+            times = list(
+                (pool.map if self.dating.reads_images else map)(self.dating.time_of, items)
+            )
+        inside = []
+        for item, made_at in zip(items, times, strict=True):
+            if made_at is not None:
+                item.made_at = made_at
+                inside.append(item)
+        return inside
+
+    def _score(self, catalogue: Catalogue, added: Added, consumption: Consumption) -> Iterator[int]:
+        windows = self.settings.window
+        items = catalogue.queued(added.stream.stream, by_folder=windows.by == "folder")
+        for window in (
+            split_into_windows(self.scorer.measure(items), windows) if added.queued else ()
+        ):
+            scored = self.scorer.score(window)
+            for reading in window.readings:
+                consumption.begin(reading)
+            with self.database.writing() as connection:
+                added.stream = consumption.store(connection, window, scored)
+            consumption.finish(window.readings)
+            added.windows += 1
+            added.scored += scored.result.images
+            added.unreadable += scored.result.unreadable
+            yield len(window)

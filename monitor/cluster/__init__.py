@@ -1,0 +1,1 @@
+"""Scoring on a Dask distributed cluster."""

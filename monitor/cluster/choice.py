@@ -1,0 +1,23 @@
+"""Scoring here or on a cluster. With no scheduler, nothing of Dask is imported."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from monitor.bundle.bundle import load_bundle
+from monitor.errors import require_extra
+from monitor.scorer import Scorer
+from monitor.settings import ModelSettings, Settings
+
+
+@contextmanager
+def open_scorer(settings: Settings, model: ModelSettings, patience: float) -> Iterator[Scorer]:
+    """`patience` is how many seconds a cluster may be without workers."""
+    if not settings.scheduler:
+        yield Scorer(load_bundle(model.bundle, model.code), settings.device, model.estimator)
+        return
+    require_extra("dask", "distributed", needed_by="a scheduler")
+
+    from monitor.cluster.coordinator import ClusterScorer
+
+    with closing(ClusterScorer(settings.scheduler, model, settings.device, patience)) as scorer:
+        yield scorer

@@ -1,0 +1,123 @@
+"""What runs on a Dask worker. `receive` runs on its event loop, so torch is imported late."""
+
+import os
+import pickle
+import tempfile
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from distributed import get_worker
+from filelock import BaseFileLock, FileLock, Timeout
+
+from monitor.errors import MonitorError
+from monitor.sources.item import Item
+
+if TYPE_CHECKING:
+    from monitor.scorer import Scorer
+    from monitor.scoring.window import Measured
+
+MAX_BUNDLES = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, so that it shares no disk with the coordinator."""
+
+    bundle_id: str
+    files: dict[str, bytes]
+    code: str | None
+    device: str
+    estimator: str | None
+    version: str
+
+    @property
+    def name(self) -> str:
+        return repr((self.bundle_id, self.code, self.device, self.estimator))
+
+
+@dataclass(frozen=True)
+class Answer:
+    images: list["Measured"]
+    batch_size: int
+    seconds: float
+
+
+class Unbriefed(Exception):
+    """The worker at this address joined late, or has forgotten the job."""
+
+
+_jobs: OrderedDict[str, "Job | Scorer"] = OrderedDict()
+# A model's hooks are not safe in two threads. Torch uses the worker's threads instead.
+_scoring = threading.Lock()
+
+
+def receive(job: Job) -> None:
+    if (ours := version("autoeval-monitor")) != job.version:
+        raise MonitorError(f"it has monitor {ours}, and this is {job.version}")
+    _jobs.setdefault(job.name, job)
+    while len(_jobs) > MAX_BUNDLES:
+        _jobs.popitem(last=False)
+
+
+def measure(name: str, packed: bytes) -> Answer:
+    items: list[Item] = pickle.loads(packed)
+    with _scoring:
+        if (scorer := _jobs.get(name)) is None:
+            raise Unbriefed(get_worker().address)
+        if isinstance(scorer, Job):
+            scorer = _jobs[name] = _load(scorer)
+        _jobs.move_to_end(name)
+        started = time.monotonic()
+        images = list(scorer.measure(items))
+    placeholder = Item("", 0)
+    for image in images:
+        # The coordinator has its own items, and these may hold bytes.
+        image.reading.item = placeholder
+    return Answer(images, scorer.batch_size, time.monotonic() - started)
+
+
+def _load(job: Job) -> "Scorer":
+    import torch
+
+    from monitor.bundle.bundle import load_bundle
+    from monitor.scorer import Scorer
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in job.files.items():
+            Path(folder, name).write_bytes(data)
+        bundle = load_bundle(Path(folder), job.code)
+    torch.set_num_threads(get_worker().state.nthreads)
+    device = job.device
+    if device in ("auto", "cuda") and torch.cuda.is_available():
+        cards = range(torch.cuda.device_count())
+        names = tuple(str(torch.cuda.get_device_properties(card).uuid) for card in cards)
+        device = f"cuda:{_own_gpu(names)[0]}"
+    return Scorer(bundle, device, job.estimator)
+
+
+def claim_gpu(names: Sequence[str], folder: Path) -> tuple[int, BaseFileLock]:
+    """The card that the fewest of this machine's workers have. The claim ends with the lock."""
+    for seat in count():
+        for index, name in enumerate(names):
+            lock = FileLock(
+                folder / f"monitor-{os.getuid()}-{name}-{seat}", timeout=0, thread_local=False
+            )
+            try:
+                lock.acquire()
+            except Timeout:
+                continue
+            return index, lock
+    raise AssertionError
+
+
+@cache
+def _own_gpu(names: tuple[str, ...]) -> tuple[int, BaseFileLock]:
+    return claim_gpu(names, Path(tempfile.gettempdir()))

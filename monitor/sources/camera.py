@@ -1,0 +1,93 @@
+"""A live camera. It cannot be asked to wait, so frames that find no room are counted as lost."""
+
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+import av
+from av.container import InputContainer
+
+from monitor.sources.base import Source
+from monitor.sources.buffer import Buffer
+from monitor.sources.frames import as_image, slot
+from monitor.sources.item import Item, LostItem, SentItem
+from monitor.sources.urls import redacted
+from storage.records import iso_time
+
+OPEN_SECONDS, READ_SECONDS = 15, 10
+MAX_BACKOFF_SECONDS = 15
+# Over UDP, lost packets smear the picture, and that would read as a drop in accuracy.
+OPTIONS = {"rtsp_transport": "tcp"}
+
+
+class CameraSource(Source):
+    replays = False
+
+    def __init__(self, url: str, fps: float) -> None:
+        self._url, self._fps = url, fps
+        self._buffer = Buffer()
+        self._lost, self._losing = 0, threading.Lock()
+        self._retry_at, self._backoff = 0.0, 0.5
+        self.recovered = True
+
+    def __str__(self) -> str:
+        return f"taking {self._fps:g} frames a second from {redacted(self._url)}"
+
+    @property
+    def backlog(self) -> int:
+        return len(self._buffer)
+
+    def take(self, most: int) -> list[Item]:
+        with self._losing:
+            lost, self._lost = self._lost, 0
+        gap = [LostItem(str(uuid.uuid4()), time.time(), images=lost)] if lost else []
+        return [*gap, *self._buffer.take(most)]
+
+    def maintain(self) -> None:
+        """Returns only when the connection ends."""
+        if time.monotonic() < self._retry_at:
+            return
+        try:
+            timeout = (OPEN_SECONDS, READ_SECONDS)
+            with av.open(self._url, container_options=OPTIONS, timeout=timeout) as container:
+                reason = self._watch(container)
+        except av.FFmpegError as error:
+            # The error's own text holds the URL, password and all.
+            reason = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
+        if not self.stopping:
+            self.report(f"no video from {redacted(self._url)}: {reason}")
+        self._retry_at = time.monotonic() + self._backoff
+        self._backoff = min(2 * self._backoff, MAX_BACKOFF_SECONDS)
+
+    def _watch(self, container: InputContainer) -> str:
+        """Returns why it ended."""
+        if not container.streams.video:
+            return "it sends none"
+        if (container.duration or 0) > 0:
+            return "it is a recording, which would count again at each reconnection; use backfill"
+        # MJPEG over HTTP has no timestamps, and FFmpeg makes up 25 a second.
+        timed = container.format.name not in ("mpjpeg", "mjpeg")
+        last_slot, seen_key_frame = None, False
+        for packet in container.demux(video=0):
+            if self.stopping:
+                break
+            with suppress(av.InvalidDataError):
+                for frame in packet.decode():
+                    # Until then the decoder paints over a picture that it never had.
+                    seen_key_frame |= frame.key_frame
+                    seconds = (frame.time or 0) if timed else time.monotonic()
+                    if seen_key_frame and slot(seconds, self._fps) != last_slot:
+                        last_slot = slot(seconds, self._fps)
+                        self._offer(frame)
+        return "the stream ended"
+
+    def _offer(self, frame: av.VideoFrame) -> None:
+        self.problem, self._backoff = None, 0.5
+        if not self._buffer.room_for(3 * frame.width * frame.height):
+            with self._losing:
+                self._lost += 1
+            return
+        data, now = as_image(frame), time.time()
+        key = f"{iso_time(now)}#{uuid.uuid4().hex[:12]}"
+        self._buffer.put(SentItem(key, now, size=len(data), data=data))

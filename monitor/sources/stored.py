@@ -1,0 +1,145 @@
+"""Files that lie on a disk or behind an fsspec URL."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import IO, Any, NamedTuple
+
+from monitor.errors import MonitorError, explained, require_extra
+from monitor.sources.files import is_ignored
+from monitor.sources.item import Item, UnreadableImage, fingerprint
+from monitor.sources.urls import redacted
+
+TIME_FIELDS = ("LastModified", "mtime", "last_modified", "updated")
+
+
+class Place(NamedTuple):
+    path: str
+    url: str = ""
+    """Any URL in the file system that `path` is in. Empty for the local one."""
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        opener = _file_system(self.url)[0].open if self.url else open
+        with self._reaching(), opener(self.path, "rb") as file:
+            yield file
+
+    def read(self, start: int, end: int) -> bytes:
+        if self.url:
+            with self._reaching():
+                return bytes(_file_system(self.url)[0].cat_file(self.path, start=start, end=end))
+        with self.open() as file:
+            file.seek(start)
+            return file.read(end - start)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """A server that is down stops the work; it does not make every image unreadable."""
+        try:
+            yield
+        except (UnreadableImage, MonitorError):
+            raise
+        except FileNotFoundError as error:
+            raise UnreadableImage("the file vanished before it was read") from error
+        except Exception as error:
+            if self.url:
+                raise _unreachable(self.url, error) from error
+            if isinstance(error, OSError):
+                raise UnreadableImage(error.strerror or str(error)) from error
+            raise
+
+
+@dataclass(slots=True)
+class StoredItem(Item):
+    """A whole file. An archive or a video is one too, until it is opened."""
+
+    place: Place = field(kw_only=True)
+
+    @property
+    def remote(self) -> bool:
+        return bool(self.place.url)
+
+    def read(self) -> bytes:
+        self.check_size()
+        return self.place.read(0, self.size) if self.size else b""
+
+
+@dataclass(slots=True)
+class Timed(StoredItem):
+    """A part of a recording."""
+
+    offset: float = 0
+    """Seconds from its start."""
+    recorded_at: float | None = None
+    """When it began, by its own metadata."""
+
+
+def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
+    """The file at this URL, the files under it, or those that its `*` matches."""
+    system, root = _file_system(url)
+    name, root = redacted(url).rstrip("/"), root.rstrip("/")
+
+    def item(key: str, details: dict[str, Any]) -> StoredItem:
+        stamp = fingerprint(
+            str([details.get(each) for each in ("size", "ETag", *TIME_FIELDS)]).encode()
+        )
+        place = Place(details["name"], url)
+        return StoredItem(key, _modified(details), "", stamp, 0, details["size"] or 0, place=place)
+
+    def walk(folder: str, key: str) -> Iterator[StoredItem]:
+        listing = system.ls(folder, detail=True)
+        system.invalidate_cache()
+        for details in listing:
+            path = details["name"].rstrip("/")
+            base = path.rpartition("/")[2]
+            if path == folder or is_ignored(base):
+                continue
+            if details["type"] == "directory":
+                yield from walk(path, f"{key}/{base}")
+            elif wanted(base):
+                yield item(f"{key}/{base}", details)
+
+    try:
+        matches = system.glob(root, detail=True) if "*" in root else {root: system.info(root)}
+        fixed = root.find("*")
+        for path, details in matches.items():
+            key = name[: name.find("*")] + path[fixed:] if fixed >= 0 else name
+            if details["type"] == "directory":
+                yield from walk(path.rstrip("/"), key)
+            elif fixed < 0 or wanted(path):
+                yield item(key, details)
+    except FileNotFoundError as error:
+        raise MonitorError(f"no such file or folder: {name}") from error
+    except Exception as error:
+        raise _unreachable(url, error) from error
+
+
+def _modified(details: dict[str, Any]) -> float:
+    """NaN where the server does not say."""
+    for name in TIME_FIELDS:
+        match details.get(name):
+            case datetime() as moment if moment.tzinfo:
+                return moment.timestamp()
+            case int() | float() as seconds:
+                return float(seconds)
+    return math.nan
+
+
+@cache
+def _file_system(url: str) -> tuple[Any, str]:
+    if url.startswith(("s3://", "s3a://")):
+        require_extra("s3", "s3fs", needed_by="S3")
+
+    import fsspec
+
+    with explained(f"cannot use {redacted(url)}"):
+        system, path = fsspec.core.url_to_fs(url)
+    return system, path
+
+
+def _unreachable(url: str, error: Exception) -> MonitorError:
+    reason = " ".join(map(redacted, str(error).split()))[:300]
+    return MonitorError(f"cannot read {redacted(url)}: {type(error).__name__}: {reason}")

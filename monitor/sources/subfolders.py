@@ -1,0 +1,105 @@
+"""A folder whose subfolders are streams. They share one watch, since the kernel allows few."""
+
+import os
+import time
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers.api import BaseObserver
+
+from monitor.sources.directory import DirectorySource, observe
+from monitor.sources.files import (
+    is_ignored,
+    is_image_name,
+    is_subfolder,
+    top_folder,
+    walk_files,
+)
+from monitor.sources.item import Item
+
+LOOSE = ""
+"""Stands for the files that lie in the folder itself."""
+
+
+class Subfolders(events.FileSystemEventHandler):
+    def __init__(self, root: Path, scan_every: float, known: Collection[str]) -> None:
+        """A subfolder counts once it holds an image, or if it is `known` from an earlier run."""
+        self.root = os.path.abspath(root)
+        self._real_root = self.root
+        self._scan_every, self._known = scan_every, known
+        self._sources: dict[str, DirectorySource] = {}
+        self._observer: BaseObserver | None = None
+        self._watched: tuple[int, int] | None = None
+        self._list_at = 0.0
+        self.found: frozenset[str] = frozenset()
+        self.problem: str | None = "the first scan is still running"
+
+    def source_for(
+        self, folder: str, unknown: Callable[[Sequence[Item]], Sequence[Item]]
+    ) -> DirectorySource:
+        source = DirectorySource(
+            Path(self.root, folder),
+            self._scan_every,
+            unknown,
+            own_events=False,
+            recursive=folder != LOOSE,
+        )
+        self._sources = self._sources | {folder: source}
+        return source
+
+    def maintain(self) -> None:
+        try:
+            stat = os.stat(self.root)
+            if self._watched != (stat.st_dev, stat.st_ino):
+                self.close()
+                self._real_root = os.path.realpath(self.root)
+                self._observer = observe(self._real_root, self)
+                self._watched, self._list_at = (stat.st_dev, stat.st_ino), 0
+            if time.monotonic() >= self._list_at:
+                self._list_at = time.monotonic() + self._scan_every
+                self.found = self._list()
+            self.problem = None
+        except OSError as error:
+            self._watched = None
+            self.problem = f"cannot watch {self.root}: {error.strerror}"
+        for source in self._sources.values():
+            source.maintain()
+
+    def interrupt(self) -> None:
+        for source in self._sources.values():
+            source.interrupt()
+
+    def close(self) -> None:
+        if observer := self._observer:
+            self._observer = None
+            observer.stop()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if isinstance(event, events.DirDeletedEvent) and event.src_path == self._real_root:
+            self._watched = None
+        paths = (os.fsdecode(path) for path in (event.src_path, event.dest_path) if path)
+        keys = [path.removeprefix(self._real_root.rstrip("/") + "/") for path in paths]
+        for folder in {top_folder(key + "/" * event.is_directory) for key in keys}:
+            if source := self._sources.get(folder):
+                source.on_any_event(event)
+            elif folder not in self.found and (event.is_directory or is_image_name(keys[-1])):
+                self._list_at = 0
+
+    def _list(self) -> frozenset[str]:
+        with os.scandir(self.root) as listing:
+            folders = [
+                entry.name
+                for entry in listing
+                if not is_ignored(entry.name) and is_subfolder(entry, self._real_root)
+            ]
+        return frozenset(filter(self._counts, [*folders, LOOSE]))
+
+    def _counts(self, folder: str) -> bool:
+        if folder in self._sources or folder in self._known:
+            return True
+        # One that cannot be listed counts too, so that its stream reports why.
+        errors: list[OSError] = []
+        path = os.path.join(self.root, folder)
+        images = walk_files(path, is_image_name, errors.append, recursive=folder != LOOSE)
+        return any(images) or any(isinstance(each, PermissionError) for each in errors)

@@ -1,0 +1,78 @@
+"""The files in a zip archive, each read from where it lies."""
+
+import io
+import lzma
+import math
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from operator import attrgetter
+
+from monitor.sources.item import MAX_IMAGE_BYTES, UnreadableImage
+from monitor.sources.stored import StoredItem
+
+SUFFIXES = (".zip",)
+DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, struct.error, ValueError)
+LOCAL_HEADER = struct.Struct("<26xHH")
+"""It ends in the lengths of the name and of the extra fields, which come before the data."""
+UNIX_TIME_FIELD, ENCRYPTED = 0x5455, 1
+
+
+@dataclass(slots=True)
+class ZipMember(StoredItem):
+    """Carries its own directory entry, so that a reader need not parse the whole directory."""
+
+    entry: zipfile.ZipInfo | None = None
+    end: int = 0
+
+    def read(self) -> bytes:
+        assert self.entry is not None
+        self.check_size()
+        if self.entry.flag_bits & ENCRYPTED:
+            raise UnreadableImage("it is encrypted")
+        start = self.entry.header_offset
+        raw = io.BytesIO(self.place.read(start, min(self.end, start + 2 * MAX_IMAGE_BYTES)))
+        try:
+            raw.seek(sum(LOCAL_HEADER.unpack(raw.read(LOCAL_HEADER.size))), io.SEEK_CUR)
+            return zipfile.ZipExtFile(raw, "r", self.entry).read(self.size)
+        except (*DAMAGE, OSError, NotImplementedError) as error:
+            raise UnreadableImage(f"cannot be unzipped: {error}") from error
+
+
+def members(archive: StoredItem, zone: tzinfo | None) -> Iterator[ZipMember]:
+    """Keys are the names within the archive. Raises `UnreadableImage` if it is damaged."""
+    with archive.place.open() as file:
+        try:
+            entries = sorted(zipfile.ZipFile(file).infolist(), key=attrgetter("header_offset"))
+        except (*DAMAGE, NotImplementedError) as error:
+            raise UnreadableImage(f"the archive is damaged or cut short: {error}") from error
+    end = archive.size
+    for entry in reversed(entries):
+        if not entry.is_dir():
+            yield ZipMember(
+                entry.filename.replace("\\", "/"),
+                _modified(entry, zone),
+                stamp=entry.CRC,
+                size=entry.file_size,
+                place=archive.place,
+                entry=entry,
+                end=end,
+            )
+        end = entry.header_offset
+
+
+def _modified(entry: zipfile.ZipInfo, zone: tzinfo | None) -> float:
+    """As `unzip` would set it: the exact time if there is one, else the zoneless one as local."""
+    extra = entry.extra
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        if kind == UNIX_TIME_FIELD and len(extra) >= 9 and extra[4] & 1:
+            return int.from_bytes(extra[5:9], "little")
+        extra = extra[4 + length :]
+    with suppress(ValueError):
+        return datetime(*entry.date_time, tzinfo=zone).timestamp()
+    return math.nan

@@ -1,0 +1,125 @@
+"""Posting images to a stream."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncGenerator, Callable, Mapping
+from datetime import datetime
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from monitor.errors import some
+from monitor.sources.http import HttpSource, SpoolFull
+from monitor.sources.item import printable
+from storage.database import StorageError
+from storage.records import Spooled
+
+Targets = Callable[[], Mapping[tuple[str, str], HttpSource] | None]
+"""By model and stream. None while the daemon starts or stops."""
+
+MAX_REQUEST_BYTES, MAX_IMAGES, MAX_ID_LENGTH = 128 * 2**20, 1000, 1000
+UPLOADS_AT_ONCE, UPLOAD_SECONDS = 8, 120
+"""The others wait with their bodies unread, so that memory is bounded."""
+LATER = {"Retry-After": "5"}
+
+
+class Ingest:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+
+    async def post(self, request: Request) -> Response:
+        source, made_at = self._source(request), _time(request.query_params.get("time"))
+        _check_size(int(request.headers.get("content-length", 0)))
+        async with self._turns:
+            try:
+                async with asyncio.timeout(UPLOAD_SECONDS):
+                    named = await _read_images(request)
+                images = [Spooled(_checked_id(key), made_at, data) for key, data in named]
+                accepted = await run_in_threadpool(source.accept, images)
+            except (TimeoutError, ClientDisconnect) as error:
+                raise HTTPException(408, "the upload did not finish") from error
+            except SpoolFull as error:
+                raise HTTPException(429, "the spool is full: scoring is behind", LATER) from error
+            except StorageError as error:
+                raise HTTPException(503, printable(str(error)), LATER) from error
+        ids = [image.key for image in images]
+        return JSONResponse(
+            {"accepted": accepted, "repeated": len(ids) - accepted, "ids": ids}, 202
+        )
+
+    def _source(self, request: Request) -> HttpSource:
+        if (targets := self._targets()) is None:
+            raise HTTPException(503, "monitor is starting or stopping", LATER)
+        stream, model = request.path_params["stream"], request.query_params.get("model")
+        matches = [names for names in targets if names[1] == stream and model in (None, names[0])]
+        if not matches:
+            choices = some(["/".join(names) for names in targets]) or "none"
+            raise HTTPException(404, f"no such stream has `http` set; those that do: {choices}")
+        if len(matches) > 1:
+            raise HTTPException(400, f"add ?model= one of {some([each for each, _ in matches])}")
+        return targets[matches[0]]
+
+
+async def _read_images(request: Request) -> list[tuple[str, bytes]]:
+    given = request.query_params.get("id") or request.headers.get("idempotency-key")
+    kind = request.headers.get("content-type", "").lower()
+    if "json" in kind or request.headers.get("content-encoding", "identity") != "identity":
+        raise HTTPException(415, "send an image file's own bytes, or multipart/form-data of them")
+    if not kind.startswith("multipart/"):
+        if not (data := b"".join([chunk async for chunk in _body(request)])):
+            raise HTTPException(400, "the body is empty; send the image in it")
+        return [(given or str(uuid.uuid4()), data)]
+    try:
+        form = await MultiPartParser(request.headers, _body(request), max_files=MAX_IMAGES).parse()
+    except (MultiPartException, ValueError) as error:
+        raise HTTPException(400, f"bad multipart body: {error}") from error
+    try:
+        parts = [part for _, part in form.multi_items()]
+        files = [part for part in parts if isinstance(part, UploadFile)]
+        if not files or len(files) < len(parts):
+            raise HTTPException(400, "each part must be a file, as from curl -F image=@FILE")
+        prefix = f"{given}/" if given else ""
+        return [(f"{prefix}{each.filename or uuid.uuid4()}", await each.read()) for each in files]
+    finally:
+        await form.close()
+
+
+async def _body(request: Request) -> AsyncGenerator[bytes, None]:
+    size = 0
+    async for chunk in request.stream():
+        _check_size(size := size + len(chunk))
+        yield chunk
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise HTTPException(413, f"a request holds at most {MAX_REQUEST_BYTES:,} bytes")
+
+
+def _checked_id(key: str) -> str:
+    if len(key) > MAX_ID_LENGTH:
+        raise HTTPException(400, f"an id has at most {MAX_ID_LENGTH} characters")
+    return printable(key)
+
+
+def _time(text: str | None) -> float:
+    if text is None:
+        return time.time()
+    try:
+        if text.replace(".", "", 1).isdecimal():
+            seconds = float(text)
+        else:
+            # An unescaped `+` in a query arrives as a space.
+            moment = datetime.fromisoformat(text[:11] + text[11:].replace(" ", "+"))
+            seconds = moment.timestamp() if moment.tzinfo else -1
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds < time.time() + 86400:
+        raise HTTPException(400, "time is seconds since 1970, or as in 2026-09-01T12:00:00Z")
+    return min(seconds, time.time())

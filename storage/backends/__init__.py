@@ -1,0 +1,1 @@
+"""What differs from one kind of database to another: one file a kind."""

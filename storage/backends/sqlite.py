@@ -1,0 +1,71 @@
+"""One file, with lock files beside it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, create_engine, event
+
+from storage.backends.base import BUSY_SECONDS, StorageError
+
+
+class Sqlite:
+    def __init__(self, path: Path, *, create: bool) -> None:
+        path = path.resolve()
+        if not create and not path.exists():
+            raise StorageError(f"no database at {path}; name it with --db or --config")
+        if not path.parent.is_dir():
+            raise StorageError(f"no such folder for the database: {path.parent}")
+        self.name = str(path)
+        self._locks = Path(f"{path}-locks")
+        self._writer = FileLock(self._locks / "writer", timeout=BUSY_SECONDS)
+        self._engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        event.listen(self._engine, "connect", _configure)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        # Before 3.51.3, SQLite can corrupt its log when one process writes as another checkpoints.
+        with self._hold(self._writer), self._engine.begin() as connection:
+            # A read that later becomes a write would fail at once, whatever the busy timeout.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def migrating(self) -> AbstractContextManager[Connection]:
+        with self._hold(self._writer), self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        return self.writing()
+
+    def claim(self, digest: bytes, refusal: str) -> AbstractContextManager[None]:
+        return self._hold(FileLock(self._locks / digest.hex(), timeout=0), refusal)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _hold(self, lock: FileLock, refusal: str | None = None) -> Iterator[None]:
+        try:
+            held = lock.acquire()
+        except Timeout as error:
+            raise StorageError(refusal or f"database {self.name} is locked") from error
+        except OSError as error:
+            raise StorageError(f"cannot write to {self._locks}: {error.strerror}") from error
+        with held:
+            yield
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")
