@@ -13,6 +13,7 @@ from monitor.errors import MonitorError
 from monitor.estimators.base import Array
 from monitor.estimators.interval import Estimate
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
+from monitor.estimators.rotation import RotationAccuracy
 from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
 from monitor.models.device import batch_size_for, pick_device
@@ -44,6 +45,8 @@ class Scorer:
         self.reference_accuracy = calibration.summary.reference_accuracy
         fitted = {each.name: each for each in calibration.summary.estimators}
         name = estimator or DEFAULT_ESTIMATOR
+        if name == RotationAccuracy.name and name not in fitted:
+            raise MonitorError("the rotation estimator needs a bundle from `train --task rotation`")
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
         self._chosen, beside, frozen = (
@@ -52,6 +55,8 @@ class Scorer:
             self._architecture.frozen,
         )
         self._beside = [beside] if beside.trusted(frozen) or not frozen else []
+        if name == DEFAULT_ESTIMATOR and RotationAccuracy.name in fitted:
+            self._beside.append(fitted[RotationAccuracy.name])
         if not self._chosen.trusted(frozen):
             log.warning(
                 "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
@@ -61,7 +66,8 @@ class Scorer:
             if self._chosen.estimator.needs_witness
             else None
         )
-        self._passes = Passes.of(bundle.classifier, self.device, witness)
+        rotations = any(each.estimator.needs_rotations for each in (self._chosen, *self._beside))
+        self._passes = Passes.of(bundle.classifier, self.device, witness, rotations=rotations)
 
     def measure(self, items: Sequence[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""

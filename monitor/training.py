@@ -1,72 +1,59 @@
-"""From a labelled folder to a classifier that has a SimCLR head."""
+"""From a labelled folder to a classifier that has a self-supervised head."""
 
+import hashlib
 import logging
 import math
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from monitor.attaching import fine_tuning
-from monitor.attaching.choices import InputChoices
-from monitor.dataset import MIN_HELD_OUT, Dataset, load_dataset, typical_size
+from monitor.attaching.simclr_head import train_simclr_head
+from monitor.checkpoints import Checkpoint
+from monitor.dataset import MIN_HELD_OUT, Dataset, load_dataset
 from monitor.errors import MonitorError
 from monitor.fitting import fit, steps_per_epoch
-from monitor.imaging.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from monitor.models.adapters.runner import Request
+from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.attached import Attached
-from monitor.models.backbones import find_backbone
-from monitor.models.classifier import Architecture, Classifier
+from monitor.models.classifier import Classifier
 from monitor.models.device import has_fast_bfloat16
 from monitor.models.network import Network
-from monitor.models.pretrained import fetch_pretrained, is_our_backbone
-from monitor.models.simclr import joint_loss
+from monitor.models.objective import Objective
+from monitor.models.tasks import find_task
+from monitor.models.tasks.base import Task, TaskSettings
+from monitor.models.tasks.plain import NoTask
+from monitor.models.tasks.rotation import Rotation
+from monitor.models.weights import weights_file
+from monitor.recipe import TASK_WEIGHT, Recipe
 from monitor.sources.labelled import LabelledFiles
+from monitor.starting import Start, start_for
 
 log = logging.getLogger(__name__)
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.25, 4000
-SCRATCH_EPOCHS, SCRATCH_RATE = 20, 4e-3
-FINE_TUNING_EPOCHS, FINE_TUNING_RATE = 5, 1e-3
-"""The rate is for batches of 32, and grows with the root of the batch size."""
+SCRATCH_EPOCHS, FINE_TUNING_EPOCHS = 20, 5
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What is left as None follows from the data and the other settings."""
+def train(
+    files: LabelledFiles,
+    recipe: Recipe,
+    device: torch.device,
+    checkpoints: Path | None = None,
+    load: Callable[[LabelledFiles, Preprocessing], Dataset] = load_dataset,
+) -> tuple[Classifier, Dataset]:
+    """The classifier, and all the labelled images: those it did not see are for calibration.
 
-    backbone: str | None = None
-    init: str | None = None
-    weights: Path | None = None
-    trust_code: bool = False
-    epochs: int | None = None
-    inputs: InputChoices = field(default_factory=InputChoices)
-    offline: bool = False
-    seed: int = 0
-
-
-@dataclass(frozen=True)
-class Start:
-    architecture: Architecture
-    network: Network | Attached
-    learning_rate: float
-    gains_from_bfloat16: bool = True
-    min_steps: int | None = None
-    """From scratch. None for a network that has been trained before."""
-
-
-def train(files: LabelledFiles, recipe: Recipe, device: torch.device) -> tuple[Classifier, Dataset]:
-    """The classifier, and all the labelled images: those it did not see are for calibration."""
+    It keeps its progress in the folder `checkpoints`, and resumes from what it finds there.
+    """
     if len(files.classes) < 2:
         raise MonitorError(f"{files.root} has one class; a classifier needs two or more")
-    if recipe.weights and not recipe.init:
-        raise MonitorError("--weights needs --init, to name the architecture")
     files.check_spelling()
     torch.manual_seed(recipe.seed)
-    start = _start(files, recipe)
+    start = start_for(files, recipe)
     architecture, network = start.architecture, start.network
-    data = load_dataset(files.matched_to(architecture.classes), architecture.preprocessing)
+    data = load(files.matched_to(architecture.classes), architecture.preprocessing)
     seen, held_out = data.hold_out(min(HELD_OUT_SHARE, MAX_HELD_OUT / len(data)))
     if len(held_out) < MIN_HELD_OUT:
         raise MonitorError(
@@ -74,58 +61,80 @@ def train(files: LabelledFiles, recipe: Recipe, device: torch.device) -> tuple[C
             f"calibrate on; {MIN_HELD_OUT} are needed, and a quarter are held out"
         )
     log.info(
-        "Training %s at %d px on %s: %d images of %d classes, %d more held out",
+        "Training %s with %s at %d px on %s: %d images of %d classes, %d more held out",
         recipe.init or architecture.backbone,
+        "no second task" if recipe.task == NoTask.name else recipe.task,
         *(data.size, device, len(seen), len(files.classes), len(held_out)),
     )
 
-    batch_size = 128 if data.size <= 64 else 32
+    task = _task(start, recipe, seen, device)
+    steps, batch_size, rate = _schedule(start, recipe, seen)
+    identity = _identity(start, recipe, seen)
+    for title, objective in _phases(network, task, recipe):
+        fit(
+            objective,
+            objective,
+            seen,
+            title=title,
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=rate,
+            device=device,
+            replayable=True,
+            checkpoint=Checkpoint(checkpoints, f"{identity}-{title}") if checkpoints else None,
+        )
+    if isinstance(network, Attached):
+        architecture, network = fine_tuning.finish(architecture, network, files)
+    if not task.contrastive:
+        train_simclr_head(network, seen, architecture.views, device)
+    rotation_head = task.rotation_head if isinstance(task, Rotation) else None
+    return Classifier(architecture, network, seen.hashes, rotation_head), data
+
+
+def _task(start: Start, recipe: Recipe, data: Dataset, device: torch.device) -> Task:
+    kind, mixed_precision = find_task(recipe.task), recipe.mixed_precision
+    if mixed_precision is None:
+        mixed_precision = start.gains_from_bfloat16 and has_fast_bfloat16(device)
+    temperature = recipe.temperature or kind.temperature or 1
+    settings = TaskSettings(
+        start.architecture.views, temperature, start.architecture.width, len(data), mixed_precision
+    )
+    return kind(start.network, settings)
+
+
+def _schedule(start: Start, recipe: Recipe, data: Dataset) -> tuple[int, int, float]:
+    """The steps of a phase, the batch size and the peak learning rate."""
+    batch_size = recipe.batch_size or (128 if data.size <= 64 else 32)
     if start.min_steps is None:
         epochs, rate = FINE_TUNING_EPOCHS, start.learning_rate * math.sqrt(batch_size / 32)
     else:
-        enough = start.min_steps * batch_size / len(seen)
+        enough = start.min_steps * batch_size / len(data)
         epochs, rate = max(SCRATCH_EPOCHS, math.ceil(enough)), start.learning_rate
-    mixed_precision = start.gains_from_bfloat16 and has_fast_bfloat16(device)
-    fit(
-        network,
-        partial(joint_loss, network, architecture.views, mixed_precision),
-        seen,
-        title="Training",
-        steps=(recipe.epochs or epochs) * steps_per_epoch(len(seen), batch_size),
-        batch_size=batch_size,
-        learning_rate=rate,
-        device=device,
-    )
-    if isinstance(network, Attached):
-        architecture, network = fine_tuning.finish(architecture, network, files)
-    return Classifier(architecture, network, seen.hashes), data
+    steps = (recipe.epochs or epochs) * steps_per_epoch(len(data), batch_size)
+    return steps, batch_size, recipe.learning_rate or rate
 
 
-def _start(files: LabelledFiles, recipe: Recipe) -> Start:
-    if not recipe.init or (is_our_backbone(recipe.init) and not recipe.weights):
-        return _our_backbone(files, recipe)
-    if recipe.backbone:
-        raise MonitorError(f"{recipe.init} is its own architecture; leave --backbone out")
-    request = Request(recipe.init, recipe.weights, recipe.trust_code, recipe.offline)
-    architecture, network = fine_tuning.start_from(request, files, recipe.inputs)
-    log.info("Preprocessing: %s", architecture.preprocessing)
-    return Start(architecture, network, fine_tuning.learning_rate(network))
+def _phases(
+    network: Network | Attached, task: Task, recipe: Recipe
+) -> Iterator[tuple[str, Objective]]:
+    weight = recipe.task_weight or TASK_WEIGHT
+    if not recipe.pretrain:
+        yield "Training", Objective(network, task, weight)
+        return
+    assert isinstance(network, Network)
+    yield "Pre-training", Objective(network, task, weight, with_labels=False)
+    network.simclr_head.requires_grad_(False)
+    network.backbone.requires_grad_(recipe.pretrain == "fine-tune")
+    yield "Training", Objective(network, NoTask(network, task.settings), 0)
+    network.requires_grad_()
 
 
-def _our_backbone(files: LabelledFiles, recipe: Recipe) -> Start:
-    pretrained = fetch_pretrained(recipe.init, offline=recipe.offline) if recipe.init else None
-    name = recipe.backbone or (pretrained.backbone if pretrained else "lenet5")
-    backbone = find_backbone(name)
-    if pretrained and pretrained.backbone != name:
-        raise MonitorError(f"{recipe.init} is a {pretrained.backbone}, not a {name}")
-    mean, std = (pretrained.mean, pretrained.std) if pretrained else (IMAGENET_MEAN, IMAGENET_STD)
-    defaults = {"shape": (typical_size(files.items),) * 2, "mean": mean, "std": std}
-    preprocessing = recipe.inputs.over(defaults).model_copy(update={"reduced_decoding": True})
-    if preprocessing.oblong or preprocessing.channels != "rgb":
-        raise MonitorError(f"{name} takes square RGB images; give --size one side, no --channels")
-    architecture = Architecture(backbone=name, classes=files.classes, preprocessing=preprocessing)
-    network = architecture.build()
-    if pretrained:
-        network.backbone.load_state_dict(pretrained.weights)
-    rate, steps = (FINE_TUNING_RATE, None) if pretrained else (SCRATCH_RATE, backbone.min_steps)
-    return Start(architecture, network, rate, backbone.gains_from_bfloat16, steps)
+def _identity(start: Start, recipe: Recipe, data: Dataset) -> str:
+    """Of everything that shapes the weights. Moving the images changes nothing."""
+    digest = hashlib.sha256(repr(replace(recipe, offline=False, weights=None)).encode())
+    digest.update(repr(start.architecture.classes).encode())
+    for part in (data.hashes.tobytes(), data.labels.tobytes()):
+        digest.update(part)
+    if recipe.weights:
+        digest.update(weights_file(start.network))
+    return digest.hexdigest()[:16]

@@ -20,9 +20,10 @@ from monitor.bundle.bundle import load_bundle, save_bundle
 from monitor.errors import MonitorError
 from monitor.imaging.ops import to_images
 from monitor.models.adapters.runner import Request
+from monitor.recipe import Recipe
 from monitor.scorer import Scorer
 from monitor.sources.labelled import list_labelled
-from monitor.training import Recipe, train
+from monitor.training import train
 from tests.helpers import json_lines, monitor, production_digits, refusal, write_digits
 from tests.users_models import SIZE, Branching, ChannelsLast, Plain
 

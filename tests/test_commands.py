@@ -64,7 +64,7 @@ def test_evaluate_measures_every_estimator(bundle, tmp_path):
     assert (record["windows"], record["images"], set(record["estimators"])) == (
         2,
         480,
-        set(ESTIMATORS),
+        set(ESTIMATORS) - {"rotation"},
     )
     fused = record["estimators"]["fused"]
     assert fused["bias"] == pytest.approx(fused["estimate"] - record["true_accuracy"])

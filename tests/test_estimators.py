@@ -58,7 +58,7 @@ def test_temperature_scaling_finds_the_true_temperature(reference):
     assert fit_temperature(reference.clean) == pytest.approx(2, rel=0.15)
 
 
-@pytest.mark.parametrize("name", sorted(set(ESTIMATORS) - {"fused"}))
+@pytest.mark.parametrize("name", sorted(set(ESTIMATORS) - {"fused", "rotation"}))
 def test_a_baseline_reads_clean_data_right_and_follows_a_drop(name, reference, random):
     def at(clarity, families=("blur",)):
         return trial(simulate(random, 500, clarity), families, top1=clarity / 4)

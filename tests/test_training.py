@@ -10,8 +10,9 @@ from PIL import Image
 from monitor.bundle.bundle import load_bundle
 from monitor.errors import MonitorError
 from monitor.models.pretrained import fetch_pretrained
+from monitor.recipe import Recipe
 from monitor.sources.labelled import list_labelled
-from monitor.training import Recipe, train
+from monitor.training import train
 from tests.helpers import monitor, production_digits, unavailable
 
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from monitor.imaging import ops
 from monitor.imaging.seeding import uniforms
 from monitor.imaging.shifts import FAMILIES, apply_shifts
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
-from monitor.models.simclr import info_nce
+from monitor.models.tasks.simclr import info_nce
 
 ONE, ZERO = torch.ones(4), torch.zeros(4)
 

@@ -106,12 +106,7 @@ class Stages:
 
     def _source(self, *, set_aside: bool = False) -> LabelledFiles:
         files = list_labelled(self._data / self._suite.source)
-        if self._suite.test:
-            return files
-        rows = [row for row in range(len(files.items)) if (row % 4 == 0) == set_aside]
-        return replace(
-            files, items=[files.items[i] for i in rows], labels=[files.labels[i] for i in rows]
-        )
+        return files if self._suite.test else quarter_or_rest(files, quarter=set_aside)
 
     def _load(self, files: LabelledFiles) -> Dataset:
         return load_dataset(files, self.classifier.architecture.preprocessing)
@@ -124,6 +119,14 @@ class Stages:
             unfinished.replace(path)
         result: Result = pickle.loads(path.read_bytes())
         return result
+
+
+def quarter_or_rest(files: LabelledFiles, *, quarter: bool) -> LabelledFiles:
+    """Every fourth image, or the others."""
+    rows = [row for row in range(len(files.items)) if (row % 4 == 0) == quarter]
+    return replace(
+        files, items=[files.items[i] for i in rows], labels=[files.labels[i] for i in rows]
+    )
 
 
 def _changed(data: Dataset, change: Callable[[Image.Image], Image.Image]) -> Dataset:

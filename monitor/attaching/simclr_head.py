@@ -10,7 +10,8 @@ from monitor.imaging.ops import to_images
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
 from monitor.models.attached import Attached
 from monitor.models.device import batch_size_for
-from monitor.models.simclr import info_nce
+from monitor.models.network import Model, Network
+from monitor.models.tasks.simclr import info_nce
 from monitor.progress import progress_bar
 
 VIEWS, STEPS, BATCH_SIZE = 2, 400, 128
@@ -18,11 +19,14 @@ MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
 
 
 def train_simclr_head(
-    network: Attached, data: Dataset, views: ViewSettings, device: torch.device
+    network: Network | Attached, data: Dataset, views: ViewSettings, device: torch.device
 ) -> None:
     """The features are computed once, so the model runs three times an image and no more."""
-    clean, *augmented = _features(network.ready_on(device).for_views(device), data, views, device)
+    ready = network.ready_on(device)
+    model = ready.for_views(device) if isinstance(ready, Attached) else ready
+    clean, *augmented = _features(model, data, views, device)
     head, positives = network.simclr_head.train(), torch.stack(augmented)
+    assert isinstance(head, nn.Sequential)
     optimiser = torch.optim.AdamW(head.parameters(), 1e-3, weight_decay=0.05)
     for _ in range(STEPS):
         rows = torch.randperm(len(clean))[:BATCH_SIZE]
@@ -36,7 +40,7 @@ def train_simclr_head(
 
 
 @torch.no_grad()
-def _features(model: Attached, data: Dataset, views: ViewSettings, device: torch.device) -> Tensor:
+def _features(model: Model, data: Dataset, views: ViewSettings, device: torch.device) -> Tensor:
     """(1 + VIEWS, images, width)"""
     count = min(len(data), MAX_IMAGES, MAX_PIXELS // data.size**2)
     step, parts = batch_size_for(device, data.size), []
@@ -45,6 +49,6 @@ def _features(model: Attached, data: Dataset, views: ViewSettings, device: torch
             images = to_images(data.pixels(np.arange(start, min(start + step, count))), device)
             draws = torch.rand(VIEWS, len(images), DRAWS).to(device)
             versions = [images, *(simclr_views(images, each, views) for each in draws)]
-            parts.append(torch.stack([model.classify(each)[1].cpu() for each in versions]))
+            parts.append(torch.stack([model(each).features.cpu() for each in versions]))
             bar.update(len(images))
     return torch.cat(parts, 1)

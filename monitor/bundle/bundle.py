@@ -19,9 +19,12 @@ from monitor.models.adapters.specs import restore_model
 from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture, Classifier
 from monitor.models.network import Network
+from monitor.models.tasks.rotation import TURNS, Rotation
 from monitor.models.weights import WEIGHTS, weights_file
 from monitor.models.witness import Witness, WitnessSpec
 from monitor.scoring.signals import Signals
+
+ROTATION_HEAD = "rotation.safetensors"
 
 
 class Manifest(BaseModel):
@@ -56,6 +59,8 @@ def save_bundle(folder: Path, classifier: Classifier, calibration: Calibration) 
         "arrays.safetensors": safetensors.numpy.save(arrays),
         "scatter.png": calibration.scatter,
     }
+    if classifier.rotation_head:
+        parts[ROTATION_HEAD] = weights_file(classifier.rotation_head)
     write_folder(folder, document, parts)
 
 
@@ -69,6 +74,7 @@ def load_bundle(folder: Path, code: str | nn.Module | None = None) -> Bundle:
         network, witness = _network(manifest.model, parts, code), Witness(manifest.witness)
         witness.load_state_dict(safetensors.torch.load(parts["witness.safetensors"]))
         trained_on = safetensors.numpy.load(parts["training.safetensors"])["hashes"]
+        rotation_head = _rotation_head(manifest.model, parts)
         negatives = Signals(**safetensors.numpy.load(parts["negatives.safetensors"]))
         calibration = Calibration(
             manifest.calibration, witness.eval(), negatives, parts["scatter.png"]
@@ -79,7 +85,16 @@ def load_bundle(folder: Path, code: str | nn.Module | None = None) -> Bundle:
         raise damaged(folder, f"it lacks {error}") from error
     except RuntimeError as error:
         raise damaged(folder, "the weights do not fit the model in the manifest") from error
-    return Bundle(contents.id, Classifier(manifest.model, network.eval(), trained_on), calibration)
+    classifier = Classifier(manifest.model, network.eval(), trained_on, rotation_head)
+    return Bundle(contents.id, classifier, calibration)
+
+
+def _rotation_head(architecture: Architecture, parts: Mapping[str, bytes]) -> nn.Linear | None:
+    if architecture.task != Rotation.name:
+        return None
+    head = nn.Linear(architecture.width, TURNS)
+    head.load_state_dict(safetensors.torch.load(parts[ROTATION_HEAD]))
+    return head
 
 
 def _network(

@@ -2,20 +2,20 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from monitor.calibration.presets import Preset
 from monitor.calibration.witnesses import build_witness
 from monitor.dataset import MIN_HELD_OUT, Dataset, Indices
 from monitor.errors import MonitorError, some
 from monitor.imaging.foreign import FOREIGN
 from monitor.imaging.seeding import Hashes
-from monitor.imaging.shifts import FAMILIES, apply_shifts
+from monitor.imaging.shifts import FAMILIES
 from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.models.witness import Witness
@@ -33,9 +33,6 @@ SETS_PER_SHIFT = 3
 MIN_SETS = SETS_PER_SHIFT * len(FAMILIES)
 MIN_SHIFTS, MAX_SHIFTS, MAX_SET_SIZE = 68, 224, 400
 MIN_SHIFTED_IMAGES, CPU_OPERATIONS = 6_800, 6e13
-MAX_EXTRA_FAMILIES = 3
-COMPOUND_SHARE, COMPOUND_FAMILIES = 0.25, 7
-"""A local witness was trained on our families, and only many at once show where it fails."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,7 @@ class Material:
     """Images that taught the witness. No estimator is scored on them."""
     clean: Labelled
     pools: list[Pool]
+    preset: Preset = field(default_factory=Preset)
 
 
 def gather(
@@ -61,6 +59,7 @@ def gather(
     labelled: Dataset,
     device: torch.device,
     *,
+    preset: Preset | None = None,
     sets: int | None = None,
     seed: int = 0,
     offline: bool = False,
@@ -69,7 +68,7 @@ def gather(
         raise MonitorError(
             f"{sets} sets are too few; {MIN_SETS} give each family of shifts one turn"
         )
-    random = np.random.default_rng(seed)
+    preset, random = preset or Preset(), np.random.default_rng(seed)
     torch.manual_seed(seed)
     teaching, held_out = split(labelled, classifier.trained_on)
     log.info("Calibrating on %d held-out images", len(held_out))
@@ -88,22 +87,20 @@ def gather(
     passes = replace(passes, witness=witness.ready_on(device))
     shifts, size = _plan_sizes(_operations(classifier, passes, held_out), device, held_out, sets)
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
-    compound = round(COMPOUND_SHARE * shifts) if witness.spec.kind == "local" else 0
-    plans = [*_shifts(shifts - compound, random), *_compound_shifts(compound, random)]
+    plans = preset.draw(shifts, random, compound=witness.spec.kind == "local")
     total = len(bank_rows) + len(held_out) + (len(plans) + len(FOREIGN)) * size
     with progress_bar("Calibrating", total, "image") as bar:
         score = partial(score_rows, passes, advance=bar.update)
         bank, clean = score(teaching, bank_rows), score(held_out, np.arange(len(held_out)))
         pools = []
-        for strengths in plans:
+        for shift in plans:
             rows = random.choice(len(held_out), size, replace=False)
-            shifted = score(held_out, rows, partial(apply_shifts, strengths=strengths))
-            pools.append(Pool(shifted, rows, tuple(strengths)))
+            pools.append(Pool(score(held_out, rows, shift.apply), rows, shift.families))
         for name, make in FOREIGN.items():
             rows = random.choice(len(held_out), size, replace=False)
             foreign = Labelled(score(held_out, rows, make).signals, np.full(size, NO_CLASS))
             pools.append(Pool(foreign, rows, (name,)))
-    return Material(witness, bank, clean, pools)
+    return Material(witness, bank, clean, pools, preset)
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:
@@ -158,22 +155,3 @@ def _plan_sizes(
 def _balanced(data: Dataset, each: int, random: np.random.Generator) -> Indices:
     classes = (np.flatnonzero(data.labels == label) for label in np.unique(data.labels))
     return random.permutation(np.concatenate([random.permutation(rows)[:each] for rows in classes]))
-
-
-def _shifts(count: int, random: np.random.Generator) -> Iterator[dict[str, float]]:
-    """Strength by family, the main one first. The families take turns, from faint to severe."""
-    names = random.permutation(list(FAMILIES)).tolist()
-    for index in range(count):
-        lead = names[index % len(names)]
-        strengths = {lead: (index + 1) / count}
-        others = [name for name in names if name != lead]
-        for name in random.choice(others, random.integers(MAX_EXTRA_FAMILIES + 1), replace=False):
-            strengths[str(name)] = random.uniform(0, strengths[lead])
-        yield strengths
-
-
-def _compound_shifts(count: int, random: np.random.Generator) -> Iterator[dict[str, float]]:
-    for _ in range(count):
-        names = random.choice(list(FAMILIES), COMPOUND_FAMILIES, replace=False).tolist()
-        strengths = np.sort(random.uniform(0.1, 0.7, COMPOUND_FAMILIES))[::-1].tolist()
-        yield dict(zip(names, strengths, strict=True))

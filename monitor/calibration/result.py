@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
 
+from monitor.calibration.presets import WIDE
 from monitor.estimators.base import Estimator
 from monitor.estimators.contrastive import Contrastive
 from monitor.estimators.interval import Band, Estimate
@@ -50,6 +51,7 @@ class Summary(BaseModel):
     reference_accuracy: float = Field(ge=0, le=1)
     held_out_images: int
     sets: int
+    shifts: str = WIDE
     group_size: int = Field(ge=2)
     repeat_distance: float
     blank_length: float

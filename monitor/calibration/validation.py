@@ -8,24 +8,23 @@ import numpy as np
 from monitor.calibration.result import Fitted
 from monitor.estimators.base import Estimator, Prediction, Reference, Trial
 from monitor.estimators.interval import Band
-from monitor.imaging.shifts import FAMILIES
 from monitor.plots import Points
 
 FOLDS = 7
-# Neighbours in the list are alike (blur and motion), so they are left out together.
-FOLD_OF = {family: index * FOLDS // len(FAMILIES) for index, family in enumerate(FAMILIES)}
 
 
 def fit_and_validate(
-    kind: type[Estimator], reference: Reference, trials: Sequence[Trial]
+    kind: type[Estimator], reference: Reference, trials: Sequence[Trial], families: Sequence[str]
 ) -> tuple[Fitted, Points]:
     prepared = kind.prepare(reference)
     descriptions = [prepared.describe(trial.evidence) for trial in trials]
-    folds = [[FOLD_OF.get(family) for family in trial.families] for trial in trials]
+    # Neighbours in the list are alike (blur and motion), so they are left out together.
+    fold_of = {family: index * FOLDS // len(families) for index, family in enumerate(families)}
+    folds = [[fold_of.get(family) for family in trial.families] for trial in trials]
     held_out: list[Prediction] = []
     truths: list[float] = []
     unskewed: list[bool] = []
-    for fold in range(FOLDS):
+    for fold in sorted(set(fold_of.values())):
         kept = [fold not in each for each in folds]
         estimator = prepared.fitted(
             list(compress(descriptions, kept)), list(compress(trials, kept))

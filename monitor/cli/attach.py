@@ -7,7 +7,7 @@ import click
 
 from monitor.bundle.folder import check_destination
 from monitor.cli import options
-from monitor.cli.calibrate import calibrate_and_save
+from monitor.cli.calibrating import Calibrating, calibration_options
 from monitor.cli.numbers import CommandWithNumbers
 from monitor.sources.class_names import read_class_names
 from monitor.sources.labelled import list_labelled
@@ -26,7 +26,7 @@ from monitor.sources.labelled import list_labelled
 @options.loading
 @click.option("--classes", type=options.PATH, metavar="FILE", help="Names in the model's order.")
 @options.inputs
-@options.calibration
+@calibration_options
 def command(
     model: str,
     data: Path,
@@ -35,18 +35,15 @@ def command(
     weights: Path | None,
     trust_code: bool,
     classes: Path | None,
-    sets: int | None,
-    offline: bool,
-    seed: int,
-    device: str | None,
-    **inputs: Any,
+    **choices: Any,
 ) -> None:
     """Make a bundle from your own model, unchanged, and images that it was not trained on.
 
     Preprocessing and class names come from the model's metadata, unless flags give them.
     """
     check_destination(out)
-    files = list_labelled(data, table=labels)
+    calibrating = Calibrating.taken_from(choices)
+    files = list_labelled(calibrating.folder(data), table=labels)
     names = read_class_names(classes) if classes else None
 
     from monitor.attaching.attach import attach
@@ -54,8 +51,9 @@ def command(
     from monitor.models.adapters.runner import Request
     from monitor.models.device import pick_device
 
-    request, chosen = Request(model, weights, trust_code, offline), pick_device(device)
+    request = Request(model, weights, trust_code, calibrating.offline)
+    device = pick_device(calibrating.device)
     classifier, labelled = attach(
-        request, files, InputChoices(**inputs), chosen, classes=names, seed=seed
+        request, files, InputChoices(**choices), device, classes=names, seed=calibrating.seed
     )
-    calibrate_and_save(classifier, labelled, chosen, out, sets=sets, seed=seed, offline=offline)
+    calibrating.save(classifier, labelled, device, out)

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from monitor.cli import options
+from monitor.cli.calibrating import data_root
+from monitor.datasets.catalogue import folder_of
 from monitor.errors import MonitorError
 from monitor.reporting import percent, table
 from monitor.settings import MAX_WINDOW, MIN_IMAGES
@@ -31,6 +33,8 @@ HEADERS = ("estimator", "estimate", "bias", "mean error", "RMSE", "coverage", "h
 @click.option(
     "--plot", type=options.PATH, metavar="FILE.png", help="Draw estimates against the truth."
 )
+@data_root
+@click.option("--download", is_flag=True, help="Fetch data sets that are named like svhn:test.")
 @options.device
 @click.argument("folders", metavar="LABELLED_DIR...", nargs=-1, required=True, type=options.PATH)
 def command(
@@ -39,6 +43,8 @@ def command(
     window: int,
     as_json: bool,
     plot: Path | None,
+    data_root: Path | None,
+    download: bool,
     device: str | None,
     folders: tuple[Path, ...],
 ) -> None:
@@ -54,8 +60,11 @@ def command(
     loaded = load_bundle(bundle, code)
     scorer = Scorer(loaded, device)
     panels: dict[str, dict[str, Points]] = {}
-    for files in [list_labelled(each, loaded.classifier.architecture.classes) for each in folders]:
-        name, images = printable(str(files.root)), evaluation.score_labelled(scorer, files)
+    refusal = None if download else "only --download lets `evaluate` fetch it"
+    classes = loaded.classifier.architecture.classes
+    listed = [list_labelled(folder_of(each, data_root, refusal), classes) for each in folders]
+    for folder, files in zip(folders, listed, strict=True):
+        name, images = printable(str(folder)), evaluation.score_labelled(scorer, files)
         windows = evaluation.shuffled_windows(images, window)
         outcomes = evaluation.assess(loaded.calibration, images, windows)
         record = {

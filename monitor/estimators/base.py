@@ -76,6 +76,7 @@ class Estimator(BaseModel):
 
     name: ClassVar[str]
     needs_witness: ClassVar[bool] = False
+    needs_rotations: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

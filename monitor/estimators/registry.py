@@ -13,12 +13,14 @@ from monitor.estimators.entropy import Entropy
 from monitor.estimators.frechet import FrechetDistance
 from monitor.estimators.fused.estimator import Fused
 from monitor.estimators.nuclear_norm import NuclearNorm
+from monitor.estimators.rotation import RotationAccuracy
 
 ESTIMATORS: Mapping[str, type[Estimator]] = {
     kind.name: kind
     for kind in (
-        *(Fused, Contrastive, Confidence, Entropy, FrechetDistance, AverageConfidence),
-        *(DifferenceOfConfidences, AverageThresholdedConfidence, NuclearNorm, ConfidenceTransport),
+        *(Fused, Contrastive, RotationAccuracy, Confidence, Entropy, FrechetDistance),
+        *(AverageConfidence, DifferenceOfConfidences, AverageThresholdedConfidence),
+        *(NuclearNorm, ConfidenceTransport),
     )
 }
 DEFAULT_ESTIMATOR = Fused.name

@@ -4,6 +4,7 @@ Images are (n, 3, size, size) floats from 0 to 1; parameters are (n,).
 """
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -15,8 +16,8 @@ RGB_TO_YIQ = torch.tensor([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)
 YIQ_TO_RGB = RGB_TO_YIQ.inverse()
 
 
-def to_images(pixels: Pixels, device: torch.device) -> Tensor:
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous().float().div_(255)
+def to_images(pixels: Pixels | Tensor, device: torch.device) -> Tensor:
+    return torch.as_tensor(pixels).to(device).permute(0, 3, 1, 2).contiguous().float().div_(255)
 
 
 def to_pixels(images: Tensor) -> Pixels:
@@ -56,9 +57,15 @@ def apply_separable(images: Tensor, vertical: Tensor, horizontal: Tensor) -> Ten
     return vertical[:, None] @ rows
 
 
+@cache
+def _colour_spaces(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Copied once: each copy makes the CPU wait for a GPU, and a CUDA graph allows none."""
+    return RGB_TO_YIQ.to(device), YIQ_TO_RGB.to(device)
+
+
 def recolour(images: Tensor, contrast: Tensor, saturation: Tensor, hue: Tensor) -> Tensor:
     """Contrast about the mean grey, then saturation and hue (in turns), as one affine map."""
-    to_yiq, to_rgb = RGB_TO_YIQ.to(images.device), YIQ_TO_RGB.to(images.device)
+    to_yiq, to_rgb = _colour_spaces(images.device)
     cos, sin = saturation * torch.cos(math.tau * hue), saturation * torch.sin(math.tau * hue)
     one, zero = torch.ones_like(cos), torch.zeros_like(cos)
     chroma = torch.stack([one, zero, zero, zero, cos, -sin, zero, sin, cos], 1).view(-1, 3, 3)

@@ -1,6 +1,7 @@
 """SimCLR's random views (Chen et al. 2020), with other parameters for every image of a batch."""
 
 import math
+from typing import Annotated
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,21 +13,39 @@ DRAWS = 13
 """Uniform numbers that one view uses."""
 BLUR_ABOVE_SIZE = 64
 """SimCLR leaves blur out for images as small as CIFAR's."""
+MIN_CROP_AREA = 0.08
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class ViewSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    min_crop_area: float = Field(default=0.08, gt=0, le=1)
+    min_crop_area: float = Field(default=MIN_CROP_AREA, gt=0, le=1)
+    max_crop_area: float = Field(default=1.0, gt=0, le=1)
+    jitter: tuple[Fraction, Fraction, Fraction, Fraction] = (0.8, 0.8, 0.8, 0.2)
+    """Of brightness, contrast, saturation and hue."""
     colour_strength: float = Field(default=1.0, ge=0, le=1.25)
+    """Multiplies `jitter`."""
+    jitter_chance: Fraction = 0.8
+    blur_chance: Fraction = 0.5
+    solarize_chance: Fraction = 0
+
+
+def crop_areas(strength: float) -> tuple[float, float]:
+    """The areas a and b whose strength, (1 - a) + (1 - b) in Wang et al. 2022, is this."""
+    smallest = max(1 - strength, MIN_CROP_AREA)
+    return smallest, min(2 - strength - smallest, 1)
 
 
 def simclr_views(images: Tensor, draws: Tensor, settings: ViewSettings) -> Tensor:
     """Crop, flip, blur, colour jitter and greying. `draws` is (n, DRAWS), from 0 to 1."""
     geometry, colour = draws[:, :7], draws[:, 7:]
-    return _jitter(
-        _crop(images, geometry, settings.min_crop_area), colour, settings.colour_strength
-    )
+    views = _jitter(_crop(images, geometry, settings), colour, settings)
+    if not settings.solarize_chance:
+        return views
+    # A draw's low digits are a draw of their own.
+    solarized = ops.per_image((draws[:, 0] * 1024).frac() < settings.solarize_chance)
+    return torch.where(solarized & (views > 0.5), 1 - views, views)
 
 
 def nudged(images: Tensor, draws: Tensor) -> Tensor:
@@ -40,24 +59,26 @@ def nudged(images: Tensor, draws: Tensor) -> Tensor:
     return ops.apply_separable(images, vertical, horizontal)
 
 
-def _crop(images: Tensor, draws: Tensor, min_area: float) -> Tensor:
+def _crop(images: Tensor, draws: Tensor, settings: ViewSettings) -> Tensor:
     area, aspect, down, across, flip, blur, sigma = draws.unbind(1)
     size = images.shape[-1]
-    area = ops.between(min_area, 1, area)
+    area = ops.between(settings.min_crop_area, settings.max_crop_area, area)
     aspect = ops.between(math.log(3 / 4), math.log(4 / 3), aspect).exp()
     height, width = (area / aspect).sqrt().clamp(max=1), (area * aspect).sqrt().clamp(max=1)
     left, flipped = across * (1 - width), flip < 0.5
     vertical = ops.resampling(down * (1 - height), height, size)
     horizontal = ops.resampling(left + width * flipped, torch.where(flipped, -width, width), size)
     if size > BLUR_ABOVE_SIZE:
-        smooth = ops.blurring(ops.between(0.1, 2, sigma) * (blur < 0.5) * size / 224, size)
+        blurred = blur < settings.blur_chance
+        smooth = ops.blurring(ops.between(0.1, 2, sigma) * blurred * size / 224, size)
         vertical, horizontal = smooth @ vertical, smooth @ horizontal
     return ops.apply_separable(images, vertical, horizontal)
 
 
-def _jitter(images: Tensor, draws: Tensor, strength: float) -> Tensor:
-    jittered, greyed = draws[:, 0] < 0.8, draws[:, 1] < 0.2
-    amounts = (2 * draws[:, 2:] - 1) * (strength * jittered[:, None])
-    brightness, contrast, saturation = (1 + 0.8 * amounts[:, :3]).unbind(1)
+def _jitter(images: Tensor, draws: Tensor, settings: ViewSettings) -> Tensor:
+    jittered, greyed = draws[:, 0] < settings.jitter_chance, draws[:, 1] < 0.2
+    amounts = (2 * draws[:, 2:] - 1) * (settings.colour_strength * jittered[:, None])
+    *changes, hue = (most * amounts[:, at] for at, most in enumerate(settings.jitter))
+    brightness, contrast, saturation = ((1 + change).clamp(min=0) for change in changes)
     brightened = images.mul_(ops.per_image(brightness)).clamp_(max=1)
-    return ops.recolour(brightened, contrast, saturation * ~greyed, 0.2 * amounts[:, 3])
+    return ops.recolour(brightened, contrast, saturation * ~greyed, hue)

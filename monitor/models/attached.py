@@ -13,7 +13,7 @@ from monitor.imaging.model_input import model_input
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.adapters.runner import Origin, Runner, agree
 from monitor.models.device import has_fast_bfloat16
-from monitor.models.network import Outputs, projection_head
+from monitor.models.network import Outputs, frozen_features_head
 from monitor.models.weights import WEIGHTS, weights_file
 
 MAX_LOG_ODDS = 80
@@ -42,10 +42,7 @@ class Attached(nn.Module):
         super().__init__()
         self.runner, self.adaptation, self.preprocessing = runner, adaptation, preprocessing
         self._in_bfloat16 = False
-        # The features of a model that we did not train may be of any scale.
-        self.simclr_head = nn.Sequential(
-            nn.BatchNorm1d(adaptation.width, eps=1e-3), projection_head(adaptation.width)
-        )
+        self.simclr_head = frozen_features_head(adaptation.width)
 
     def forward(self, images: Tensor) -> Outputs:
         logits, features = self.classify(images)

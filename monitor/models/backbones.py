@@ -3,10 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from torch import nn
 
 from monitor.errors import MonitorError
+from monitor.models.cifar_networks import DENSENET_WIDTH, RESNET_WIDTH, cifar_resnet, densenet40
 
 
 @dataclass(frozen=True)
@@ -14,9 +16,11 @@ class Backbone:
     build: Callable[[int], nn.Module]
     """From the input size."""
     width: int
-    min_steps: int
+    min_steps: int = 300
     """Optimiser steps that it needs from scratch, however few the images."""
-    gains_from_bfloat16: bool
+    learning_rate: float = 4e-3
+    """From scratch."""
+    gains_from_bfloat16: bool = True
 
 
 def _lenet5(size: int) -> nn.Module:
@@ -31,11 +35,11 @@ def _lenet5(size: int) -> nn.Module:
     )
 
 
-def _resnet18(size: int) -> nn.Module:
+def _resnet(name: str, size: int) -> nn.Module:
     # Importing torchvision takes seconds, which LeNet-5 need not pay.
-    from torchvision.models import resnet18
+    from torchvision.models import get_model
 
-    layers = OrderedDict(resnet18().named_children())
+    layers = OrderedDict(get_model(name).named_children())
     layers["fc"] = nn.Flatten()
     if size <= 64:
         # Small images would shrink to one pixel. No weights change, so pretrained ones still fit.
@@ -43,13 +47,34 @@ def _resnet18(size: int) -> nn.Module:
     return nn.Sequential(layers)
 
 
+def _vgg(configuration: str, size: int) -> nn.Module:
+    """With batch norm, and with pooling in place of the dense layers, as is usual for CIFAR."""
+    from torchvision.models import vgg
+
+    layers = vgg.make_layers(vgg.cfgs[configuration], batch_norm=True)
+    for layer in layers:
+        if isinstance(layer, nn.MaxPool2d):
+            # Five halvings would leave nothing of an image under 32 px.
+            layer.ceil_mode = True
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
 BACKBONES: Mapping[str, Backbone] = {
     "lenet5": Backbone(_lenet5, width=84, min_steps=2000, gains_from_bfloat16=False),
-    "resnet18": Backbone(_resnet18, width=512, min_steps=300, gains_from_bfloat16=True),
+    "densenet40": Backbone(densenet40, DENSENET_WIDTH),
+    "resnet18": Backbone(partial(_resnet, "resnet18"), width=512),
+    "resnet34": Backbone(partial(_resnet, "resnet34"), width=512),
+    "resnet50": Backbone(partial(_resnet, "resnet50"), width=2048, learning_rate=2e-3),
+    "resnet26": Backbone(partial(cifar_resnet, 26), RESNET_WIDTH),
+    "resnet44": Backbone(partial(cifar_resnet, 44), RESNET_WIDTH),
+    "vgg11": Backbone(partial(_vgg, "A"), width=512, learning_rate=1e-3),
+    "vgg19": Backbone(partial(_vgg, "E"), width=512, learning_rate=1e-3),
 }
 
 
 def find_backbone(name: str) -> Backbone:
-    if name not in BACKBONES:
+    """Also as the papers spell it: ResNet-18, DenseNet-40-12."""
+    key = name.lower().replace("-", "").replace("_", "").replace("densenet4012", "densenet40")
+    if key not in BACKBONES:
         raise MonitorError(f"unknown backbone {name!r}; choose from {', '.join(BACKBONES)}")
-    return BACKBONES[name]
+    return BACKBONES[key]

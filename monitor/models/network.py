@@ -33,16 +33,27 @@ def projection_head(width: int) -> nn.Module:
     return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, PROJECTION_WIDTH))
 
 
+def frozen_features_head(width: int) -> nn.Module:
+    """Features that it does not shape may be of any scale."""
+    return nn.Sequential(nn.BatchNorm1d(width, eps=1e-3), projection_head(width))
+
+
 class Network(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: str, classes: int, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self,
+        backbone: str,
+        classes: int,
+        preprocessing: Preprocessing,
+        head: Callable[[int], nn.Module] = projection_head,
+    ) -> None:
         super().__init__()
         spec = find_backbone(backbone)
         self.backbone = spec.build(preprocessing.size)
         self.class_head = nn.Linear(spec.width, classes)
-        self.simclr_head = projection_head(spec.width)
+        self.simclr_head = head(spec.width)
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 

@@ -1,5 +1,6 @@
 """The forward passes: an image as it is, one SimCLR view of it, and the witness's look at it."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
 from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.models.network import Model
+from monitor.models.tasks.rotation import TURNS, turned
 from monitor.scoring.repeats import sketch
 from monitor.scoring.signals import Signals
 
@@ -25,6 +27,7 @@ class Passes:
     device: torch.device
     views: ViewSettings
     witness: Callable[[Tensor], Tensor] | None = None
+    rotation_head: Callable[[Tensor], Tensor] | None = None
 
     @classmethod
     def of(
@@ -32,10 +35,15 @@ class Passes:
         classifier: Classifier,
         device: torch.device,
         witness: Callable[[Tensor], Tensor] | None = None,
+        *,
+        rotations: bool = True,
     ) -> "Passes":
+        """`rotations` costs three more passes, for a classifier that has a rotation head."""
+        head = classifier.rotation_head
+        head = copy.deepcopy(head).to(device) if head and rotations else None
         model = classifier.network.ready_on(device)
         view_model = model.for_views(device) if isinstance(model, Attached) else model
-        return cls(model, view_model, device, classifier.architecture.views, witness)
+        return cls(model, view_model, device, classifier.architecture.views, witness, head)
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> Signals:
@@ -48,4 +56,12 @@ class Passes:
         rows = (clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings)
         if not torch.stack([tensor.sum() for tensor in (*rows, witness)]).isfinite().all():
             raise MonitorError("the model returned NaN; check its weights and its preprocessing")
-        return Signals(hashes, *(each.cpu().numpy() for each in (*rows, sketch(images), witness)))
+        more = (sketch(images), witness, self._rotation_hits(images, clean.features))
+        return Signals(hashes, *(each.cpu().numpy() for each in (*rows, *more)))
+
+    def _rotation_hits(self, images: Tensor, upright: Tensor) -> Tensor:
+        if not self.rotation_head:
+            return images.new_empty(len(images), 0)
+        others = [self.view_model(turned(images, turns)).features for turns in range(1, TURNS)]
+        named = self.rotation_head(torch.stack([upright, *others], 1)).argmax(2)
+        return (named == torch.arange(TURNS, device=self.device)).float()

@@ -1,7 +1,7 @@
 """What the forward passes say about each image. Everything after them works on these arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,12 @@ class Signals:
     """Tiny grey copies, to find near-identical frames."""
     witness: Floats
     """The witness's features. No columns when it was not run."""
+    rotation_hits: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    """1 for each of four turns that the rotation head named. No columns when it was not run."""
+
+    def __post_init__(self) -> None:
+        if self.rotation_hits.ndim == 1:
+            object.__setattr__(self, "rotation_hits", np.empty((len(self), 0), np.float32))
 
     @property
     def predicted(self) -> NDArray[np.intp]:
@@ -35,6 +41,9 @@ class Signals:
 
     def take(self, rows: Sequence[int] | NDArray[np.intp]) -> "Signals":
         return Signals(**{name: array[rows] for name, array in vars(self).items()})
+
+    def without_optional_passes(self) -> "Signals":
+        return replace(self, witness=self.witness[:, :0], rotation_hits=self.rotation_hits[:, :0])
 
     @staticmethod
     def join(parts: Sequence["Signals"]) -> "Signals":

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from monitor.scoring.repeats import find_originals, squared_distances
+from monitor.scoring.repeats import blank_length, find_originals, repeat_distance, squared_distances
 from monitor.scoring.signals import Signals
 
 GROUP_SIZE = 64
@@ -49,6 +49,13 @@ class Matcher:
     negatives: Signals
     """Reference images, to make up the negatives of a window with few distinct frames."""
 
+    @classmethod
+    def of(cls, bank: Signals, clean: Signals, group_size: int = GROUP_SIZE) -> "Matcher":
+        """Negatives come from `bank`, which may be too small for the group that was asked for."""
+        size, sketches = min(group_size, len(bank)), clean.sketches
+        negatives = bank.take(np.arange(size))
+        return cls(size, repeat_distance(sketches), blank_length(sketches), negatives)
+
     def __call__(self, signals: Signals) -> Evidence:
         blank = np.linalg.norm(signals.sketches, axis=1) < self.blank_length
         signals = replace(signals, sketches=signals.sketches * ~blank[:, None])
@@ -70,7 +77,9 @@ class Matcher:
         group = frames.take((start + np.arange(own)) % len(frames))
         if own == self.group_size:
             return group
-        return Signals.join([group, self.negatives.take(np.arange(self.group_size - own))])
+        borrowed = self.negatives.take(np.arange(self.group_size - own))
+        # The reference went through every pass, and a window only through those that it needs.
+        return Signals.join([each.without_optional_passes() for each in (group, borrowed)])
 
     def _hits(self, images: Signals, column: NDArray[np.intp], group: Signals) -> NDArray[np.bool_]:
         similarity = (

@@ -1,0 +1,39 @@
+"""BYOL (Grill et al. 2020): predicting a momentum encoder's embedding, with no negatives."""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from monitor.imaging.views import ViewSettings
+from monitor.models.network import PROJECTION_WIDTH, Outputs
+from monitor.models.tasks.base import Task, TaskSettings
+from monitor.models.tasks.momentum import MomentumEncoder
+
+HIDDEN_WIDTH = 512
+
+
+class Byol(Task):
+    name: ClassVar[str] = "byol"
+    views: ClassVar[ViewSettings] = ViewSettings(
+        jitter=(0.4, 0.4, 0.2, 0.1), blur_chance=0.1, solarize_chance=0.2
+    )
+
+    def __init__(self, network: nn.Module, settings: TaskSettings) -> None:
+        super().__init__(network, settings)
+        self.target_encoder = MomentumEncoder(network, settings.mixed_precision)
+        self.predictor = self.head(PROJECTION_WIDTH)
+
+    @staticmethod
+    def head(width: int) -> nn.Module:
+        return nn.Sequential(
+            nn.Linear(width, HIDDEN_WIDTH),
+            nn.BatchNorm1d(HIDDEN_WIDTH),
+            nn.ReLU(),
+            nn.Linear(HIDDEN_WIDTH, PROJECTION_WIDTH),
+        )
+
+    def loss(self, network: nn.Module, inputs: Tensor, outputs: Outputs) -> Tensor:
+        predictions = functional.normalize(self.predictor(outputs.embeddings))
+        targets: Tensor = self.target_encoder(network, inputs)
+        return (predictions - targets).square().sum(1).mean()
