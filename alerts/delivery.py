@@ -29,7 +29,7 @@ class Courier:
         self._database = database
         self._stream_ids = stream_ids
         self._clock = clock
-        self._retry_at = 0.0
+        self._retry_at = self._remind_at = 0.0
 
     def deliver_next(self) -> bool:
         """Try the oldest notification, if one is due. Returns whether one was tried."""
@@ -43,6 +43,22 @@ class Courier:
         with self._database.writing() as connection:
             alerting.record_attempt(connection, notification, state, error)
         return True
+
+    def remind(self) -> None:
+        """Repeat what still fires, if the channel needs that. Call from the delivering thread."""
+        if not self.channel.remind_every or self._clock() < self._remind_at:
+            return
+        with self._database.reading() as connection:
+            # A reminder must not overtake the messages that led up to it.
+            if alerting.count_pending(connection, self._stream_ids, self.channel.name):
+                return
+            messages = alerting.firing_messages(connection, self._stream_ids)
+        self._remind_at = self._clock() + self.channel.remind_every
+        try:
+            for message in messages:
+                self.channel.send(message)
+        except Undelivered as error:
+            log.warning("%s missed a reminder (%s)", self.channel.name, error)
 
     def _attempt(self, notification: Notification) -> tuple[alerting.Delivery, str | None]:
         try:

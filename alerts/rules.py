@@ -8,6 +8,9 @@ from storage.records import WindowResult
 
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
+MIN_TO_BE_SURE = 30
+"""Independent images. A few frames, each repeated, can be unlucky by more than the interval."""
+Z_90 = 1.645
 
 
 class Level(Enum):
@@ -24,6 +27,10 @@ class Level(Enum):
 class Verdict:
     level: Level
     summary: str
+    memory: float = 0
+    """Handed back with the next observation."""
+    lasted: float = 0
+    """Seconds for which it has been so already."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,9 @@ class Observation:
     window: WindowResult | None
     """The window that has just closed, or None when only time has passed."""
     seconds_without_estimate: float = 0
+    backlog: tuple[int, int, int] | None = None
+    """Images unread at the start of the rule's period, half way, and now."""
+    memory: float = 0
 
 
 class Rule(Protocol):
@@ -73,10 +83,10 @@ def _judge_accuracy(
     # A line close to the reference leaves little room: a healthy model must be able to resolve.
     margin = min(HYSTERESIS, max(0, window.reference_accuracy - line) / 2)
     if upper < line:
-        level = Level.CERTAIN
+        level = Level.CERTAIN if window.effective_images >= MIN_TO_BE_SURE else Level.BREACH
     elif estimate < line and upper <= doubt_above:
         level = Level.BREACH
-    elif estimate < line + margin or window.out_of_range or _is_frozen(window):
+    elif estimate < line + margin or window.out_of_range or is_frozen(window):
         level = Level.BORDERLINE
     else:
         level = Level.CLEAR
@@ -85,6 +95,35 @@ def _judge_accuracy(
         f"estimated accuracy is {estimate:.1%} (90% interval {lower:.1%} to {upper:.1%}) "
         f"over {window.images} images; {name} is {mark:.1%}",
     )
+
+
+@dataclass(frozen=True)
+class Decline:
+    """A CUSUM test: it adds up how far each window is under the line, in standard errors."""
+
+    name: ClassVar[str] = "decline"
+    drop: float
+    enough: ClassVar[float] = 4
+    most_a_window: ClassVar[float] = 1.5
+    """So that it takes three windows to fire, and one wild window cannot."""
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        window = seen.window
+        if not window or window.estimated_accuracy is None or is_frozen(window):
+            return None
+        standard_error = max(((window.upper or 0) - (window.lower or 0)) / (2 * Z_90), 0.005)
+        shortfall = window.reference_accuracy - self.drop - window.estimated_accuracy
+        step = max(-self.most_a_window, min(shortfall / standard_error, self.most_a_window))
+        # Capped, so that a long decline takes no longer to resolve than a short one.
+        memory = max(0, min(seen.memory + step, self.enough))
+        level = {0: Level.CLEAR, self.enough: Level.CERTAIN}.get(memory, Level.BORDERLINE)
+        summary = (
+            f"accuracy has {'settled' if memory else 'come back from'} more than "
+            f"{100 * self.drop:g} points under the reference of {window.reference_accuracy:.1%}; "
+            f"it is {window.estimated_accuracy:.1%} "
+            f"(90% interval {window.lower:.1%} to {window.upper:.1%})"
+        )
+        return Verdict(level, summary, memory)
 
 
 @dataclass(frozen=True)
@@ -107,13 +146,13 @@ class FrozenFeed:
         if not seen.window or seen.window.estimated_accuracy is None:
             return None
         images, distinct = seen.window.images, seen.window.distinct_images
-        if _is_frozen(seen.window):
+        if is_frozen(seen.window):
             return Verdict(Level.CERTAIN, f"{images} images show the same frame, or nearly all do")
         level = Level.CLEAR if seen.window.effective_images >= 1.5 else Level.BORDERLINE
         return Verdict(level, f"{distinct} of {images} images are distinct")
 
 
-def _is_frozen(window: WindowResult) -> bool:
+def is_frozen(window: WindowResult) -> bool:
     """95% one frame, so that a glitch hides nothing, or a camera that swaps two stale buffers."""
     return window.effective_images < 1.11 or window.distinct_images <= 2
 
@@ -152,4 +191,24 @@ class NoData:
         return Verdict(
             Level.CERTAIN,
             f"too few images for an estimate in {round(self.seconds / 60, 2):g} minutes",
+            lasted=seen.seconds_without_estimate,
         )
+
+
+@dataclass(frozen=True)
+class Backlog:
+    name: ClassVar[str] = "backlog"
+    seconds: float
+    least: ClassVar[int] = 100
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if seen.backlog is None:
+            return None
+        start, middle, now = seen.backlog
+        minutes = f"{round(self.seconds / 60, 2):g} minutes"
+        if start < middle < now and middle >= self.least:
+            summary = f"unread images grew from {start} to {now} in {minutes}"
+            return Verdict(Level.CERTAIN, summary, lasted=self.seconds)
+        if now < self.least or start > middle > now:
+            return Verdict(Level.CLEAR, "scoring is catching up")
+        return None

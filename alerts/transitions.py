@@ -16,17 +16,22 @@ class Policy:
     """Breaches in a row that fire a rule."""
 
     def advance(self, states: States, seen: Observation, now: float) -> dict[str, AlertState]:
-        advanced = {
-            rule.name: self._step(states.get(rule.name, AlertState()), rule.judge(seen), now)
-            for rule in self.rules
-        }
+        """For a window, `now` is the time of its first image."""
+        advanced = {}
+        for rule in self.rules:
+            state = states.get(rule.name, AlertState())
+            verdict = rule.judge(replace(seen, memory=state.memory))
+            advanced[rule.name] = self._step(state, verdict, now) if verdict else state
         for name, state in states.items():
             if name not in advanced and state.announced:
                 advanced[name] = replace(state, firing=False, summary="the rule was turned off")
         return advanced
 
-    def _step(self, state: AlertState, verdict: Verdict | None, now: float) -> AlertState:
-        if verdict is None or (state.firing and verdict.level is Level.BORDERLINE):
+    def _step(self, state: AlertState, verdict: Verdict, now: float) -> AlertState:
+        begun = state.breaches or state.memory
+        since = state.since if begun or not verdict.memory else now
+        state = replace(state, memory=verdict.memory, since=since)
+        if state.firing and verdict.level is Level.BORDERLINE:
             return state
         if verdict.level in (Level.CLEAR, Level.BORDERLINE):
             # `since` stays, so that the message that resolves an alert can say when it began.
@@ -36,7 +41,7 @@ class Policy:
         return replace(
             state,
             firing=certain or breaches == self.for_windows,
-            since=state.since if state.breaches else now,
+            since=state.since if begun else now - verdict.lasted,
             breaches=self.for_windows if certain else breaches,
             summary=verdict.summary,
         )

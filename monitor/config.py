@@ -24,6 +24,7 @@ class Flags:
     listen: str | None = None
     device: str | None = None
     scheduler: str | None = None
+    log_format: str | None = None
     webhook: str | None = None
     model: str | None = None
     bundle: Path | None = None
@@ -59,7 +60,12 @@ def load_settings(flags: Flags) -> Settings:
     if variables := apply_environment(document, os.environ):
         _validate(document, folder, ", ".join(variables))
     document |= _given(db=flags.db)
-    document |= _given(listen=flags.listen, device=flags.device, scheduler=flags.scheduler)
+    document |= _given(
+        listen=flags.listen,
+        device=flags.device,
+        scheduler=flags.scheduler,
+        log_format=flags.log_format,
+    )
     if flags.webhook:
         document.setdefault("webhooks", {})[DEFAULT_NAME] = {"url": flags.webhook}
     document["models"] = _select_models(document.get("models", {}), flags)
@@ -72,11 +78,13 @@ def load_settings(flags: Flags) -> Settings:
             stream |= _given(subfolders=flags.subfolders or None, sample=flags.sample)
             stream["window"] = _window(
                 (f"{path}: window", document.get("window")),
+                (f"{path}: the model's window", model.get("window")),
                 (f"{path}: streams.{name}.window", stream.get("window")),
                 ("the command line", _window_flags(flags)),
             )
             stream["alerts"] = {
                 **document.get("alerts", {}),
+                **model.get("alerts", {}),
                 **stream.get("alerts", {}),
                 **_given(accuracy_below=flags.accuracy_below),
             }

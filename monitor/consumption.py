@@ -14,7 +14,7 @@ from monitor.scoring.window import Window
 from monitor.sources.item import Item, LostItem, UnreadableImage, fingerprint
 from storage import history, ledger
 from storage.database import Database
-from storage.records import LedgerEntry, Stream
+from storage.records import LedgerEntry, Stream, Thumbnail
 
 RETRY_SECONDS = 7 * 86400
 """For how long an image that was sent to us is known again."""
@@ -76,13 +76,21 @@ class Consumption:
         self._newest[reading.item.identity] = reading
         self._reserved.pop(reading.item.identity, None)
 
-    def store(self, connection: Connection, window: Window, scored: Scored) -> Stream:
+    def store(
+        self,
+        connection: Connection,
+        window: Window,
+        scored: Scored,
+        thumbnails: Sequence[Thumbnail],
+    ) -> Stream:
         """Write the result with the images that it consumed. Returns the stream's new totals."""
         # A key that was overwritten can be here twice, or skipped since. Its last version wins.
         readings = sorted(window.readings, key=lambda reading: reading.item.touched_at)
         entries = {r.item.identity: _entry(r) for r in readings if r.item.identity in self._newest}
         ledger.record(connection, self._stream, entries)
-        return history.add_window(connection, self._stream, scored.result, scored.images)
+        return history.add_window(
+            connection, self._stream, scored.result, scored.images, thumbnails
+        )
 
     def finish(self, readings: Iterable[Reading]) -> None:
         """Call once their window is committed."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -16,13 +16,14 @@ from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.rotation import RotationAccuracy
 from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
+from monitor.imaging.look import typical
 from monitor.models.device import batch_size_for, pick_device
 from monitor.scoring.passes import Passes
 from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
 from monitor.settings import MIN_IMAGES
 from monitor.sources.item import Item, printable
-from storage.records import ImageResult, WindowResult
+from storage.records import BundleFacts, ImageResult, WindowResult
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +36,21 @@ class Scored:
 
 class Scorer:
     def __init__(
-        self, bundle: Bundle, device: str | None = None, estimator: str | None = None
+        self,
+        bundle: Bundle,
+        device: str | None = None,
+        estimator: str | None = None,
+        *,
+        thumbnails: bool = False,
     ) -> None:
+        self._thumbnails = thumbnails
         self.bundle = bundle
         self.device = pick_device(device)
         self._architecture = bundle.classifier.architecture
         self.batch_size = batch_size_for(self.device, self._architecture.preprocessing.size)
         calibration = bundle.calibration
         self.reference_accuracy = calibration.summary.reference_accuracy
+        self.facts = BundleFacts(bundle.id, self._architecture.classes, {})
         fitted = {each.name: each for each in calibration.summary.estimators}
         name = estimator or DEFAULT_ESTIMATOR
         if name == RotationAccuracy.name and name not in fitted:
@@ -69,9 +77,10 @@ class Scorer:
         rotations = any(each.estimator.needs_rotations for each in (self._chosen, *self._beside))
         self._passes = Passes.of(bundle.classifier, self.device, witness, rotations=rotations)
 
-    def measure(self, items: Sequence[Item]) -> Iterator[Measured]:
+    def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""
-        for batch in load_batches(items, self._architecture.preprocessing, self.batch_size):
+        preprocessing, small = self._architecture.preprocessing, self._thumbnails
+        for batch in load_batches(items, preprocessing, self.batch_size, thumbnails=small):
             signals = self._passes(batch.pixels) if len(batch.pixels) else None
             rows = count()
             for reading in batch.readings:
@@ -96,8 +105,12 @@ class Scorer:
         images = []
         if window.scored:
             evidence = self.bundle.calibration.matcher(window.signals())
+            readings = [image.reading for image in window.scored]
             result = replace(
-                result, distinct_images=evidence.distinct, effective_images=evidence.effective_size
+                result,
+                distinct_images=evidence.distinct,
+                effective_images=evidence.effective_size,
+                look=typical([each.look for each in readings], [each.shape for each in readings]),
             )
             chances = None
             if result.images >= MIN_IMAGES:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -140,10 +141,12 @@ WINDOW_KEYS = {"size": "count", "timeout": "count", "every": "time", "settle": "
 class AlertSettings(Section):
     accuracy_drop: Annotated[Ratio | None, OrOff] = 0.05
     accuracy_below: Annotated[Ratio | None, OrOff] = None
+    decline: Annotated[Ratio | None, OrOff] = None
     out_of_range: bool = True
     frozen_feed: bool = True
     unreadable: Annotated[Ratio | None, OrOff] = 0.1
     no_data: Annotated[Seconds | None, OrOff] = 3600
+    backlog: Annotated[Seconds | None, OrOff] = None
     for_windows: int = Field(default=2, strict=True, ge=1)
 
 
@@ -194,11 +197,22 @@ class ModelSettings(Section):
     bundle: LocalPath
     code: Annotated[str, AfterValidator(_code)] | None = None
     estimator: str | None = None
+    window: WindowSettings = WindowSettings()
+    alerts: AlertSettings = AlertSettings()
     streams: dict[Name, StreamSettings] = {}
 
 
 class WebhookSettings(Section):
     url: HttpUrl
+
+
+class AppriseSettings(Section):
+    url: str
+
+
+class RetentionSettings(Section):
+    images: Annotated[Seconds | None, OrOff] = 30 * 86400
+    thumbnails: Annotated[Seconds | None, OrOff] = 30 * 86400
 
 
 class Settings(Section):
@@ -209,5 +223,17 @@ class Settings(Section):
     scheduler: str | None = None
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()
+    public_url: HttpUrl | None = None
+    log_format: Literal["plain", "json"] = "plain"
+    thumbnails: int = Field(default=12, strict=True, ge=0, le=100)
+    retention: RetentionSettings = RetentionSettings()
     webhooks: dict[Name, WebhookSettings] = {}
+    alertmanagers: dict[Name, WebhookSettings] = {}
+    apprise: dict[Name, AppriseSettings] = {}
     models: dict[Name, ModelSettings] = {}
+
+    def page_url(self, bound: Address) -> str:
+        """Where people reach the status page."""
+        anywhere = bound.host in ("0.0.0.0", "::")
+        address = bound._replace(host=socket.gethostname()) if anywhere else bound
+        return str(self.public_url or f"http://{address}").rstrip("/") + "/"

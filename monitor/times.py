@@ -1,5 +1,6 @@
 """Times as people type them. One that could mean two moments is an error."""
 
+import math
 import re
 import time
 from contextlib import suppress
@@ -10,6 +11,17 @@ from dateutil import parser
 
 from monitor.errors import MonitorError
 from monitor.settings import as_seconds
+
+
+def parse_range(
+    timezone: str | None, since: str | None, until: str | None
+) -> tuple[tzinfo | None, float, float]:
+    zone = parse_zone(timezone) if timezone else None
+    start = parse_time("--since", since, zone) if since else -math.inf
+    end = parse_time("--until", until, zone) if until else math.inf
+    if start >= end:
+        raise MonitorError(f"--since {since} is not before --until {until}, which is not included")
+    return zone, start, end
 
 
 def parse_zone(name: str) -> tzinfo:

@@ -62,3 +62,16 @@ def record_attempt(
         .filter_by(id=notification.id)
         .values(state=state, attempts=notification.attempts + 1, last_error=error)
     )
+
+
+def firing_messages(connection: Connection, stream_ids: Collection[int]) -> list[dict[str, Any]]:
+    query = select(alert_states.c.message).where(alert_states.c.stream_id.in_(stream_ids))
+    return [message for message in connection.scalars(query.filter_by(announced=True)) if message]
+
+
+def past_messages(
+    connection: Connection, stream: Stream, channel: str, most: int
+) -> list[dict[str, Any]]:
+    """The newest first."""
+    query = select(notifications.c.payload).filter_by(stream_id=stream.id, channel=channel)
+    return list(connection.scalars(query.order_by(notifications.c.id.desc()).limit(most)))

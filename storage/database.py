@@ -38,14 +38,17 @@ def locate(url: str) -> Path | URL:
 
 
 class Database:
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str, *, create: bool = True, upgrade: bool = True) -> None:
         place = locate(url)
         self._backend: Backend = (
             Sqlite(place, create=create) if isinstance(place, Path) else Postgres(place)
         )
         self.name = self._backend.name
         try:
-            self._upgrade(create)
+            self.found = self._schema(create)
+            """The revision that it had when it was opened, or None if it was empty."""
+            if upgrade and self.found != REVISION:
+                self._upgrade()
         except StorageError:
             self.close()
             raise
@@ -92,14 +95,12 @@ class Database:
             reason = str(error.orig).partition("\n")[0]
             raise StorageError(f"database {self.name}: {reason}") from error
 
-    def _upgrade(self, create: bool) -> None:
+    def _schema(self, create: bool) -> str | None:
         with self.reading() as connection:
             tables = inspect(connection).get_table_names()
-            found = None
+            found: str | None = None
             if "alembic_version" in tables:
                 found = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if found == REVISION:
-            return
         if found is None and (tables or not create):
             raise StorageError(f"{self.name} is not a monitor database")
         if found is not None and not any(MIGRATIONS.glob(f"versions/{found}_*.py")):
@@ -107,7 +108,9 @@ class Database:
                 f"{self.name} has schema {found}, and this monitor knows up to {REVISION}; "
                 "upgrade monitor"
             )
+        return found
 
+    def _upgrade(self) -> None:
         # Alembic is slow to import, and nearly every start can do without it.
         from alembic import command, config
 

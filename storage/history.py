@@ -6,7 +6,8 @@ from dataclasses import fields
 
 from sqlalchemy import Connection, insert, select, update
 
-from storage.records import ImageResult, Stream, WindowResult
+from storage.browsing import add_thumbnails
+from storage.records import ImageResult, Stream, Thumbnail, WindowResult
 from storage.tables import images, streams, windows
 
 _RESULTS = select(*(windows.c[column.name] for column in fields(WindowResult)))
@@ -23,13 +24,22 @@ def ensure_stream(
     return Stream(*row)
 
 
+def find_stream(connection: Connection, stream_id: int) -> Stream | None:
+    row = connection.execute(select(streams).filter_by(id=stream_id)).first()
+    return Stream(**row._asdict()) if row else None
+
+
 def list_streams(connection: Connection) -> list[Stream]:
     order = (streams.c.model, streams.c.stream, streams.c.backfill_bundle)
     return [Stream(*row) for row in connection.execute(select(streams).order_by(*order))]
 
 
 def add_window(
-    connection: Connection, stream: Stream, result: WindowResult, rows: Sequence[ImageResult]
+    connection: Connection,
+    stream: Stream,
+    result: WindowResult,
+    rows: Sequence[ImageResult],
+    thumbnails: Sequence[Thumbnail] = (),
 ) -> Stream:
     """Returns the stream with its new totals."""
     new = insert(windows).values(stream_id=stream.id, **vars(result))
@@ -41,6 +51,7 @@ def add_window(
             for position, row in enumerate(rows)
         ],
     )
+    add_thumbnails(connection, window_id, thumbnails)
     return add_to_totals(
         connection, stream, windows=1, scored=result.images, unreadable=result.unreadable
     )

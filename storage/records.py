@@ -45,6 +45,8 @@ class WindowResult:
     estimates: dict[str, float] = field(default_factory=dict)
     classes: dict[str, dict[str, float]] = field(default_factory=dict)
     """By predicted class: its `images`, and the `estimated_accuracy` of those."""
+    look: dict[str, Any] = field(default_factory=dict)
+    """Brightness, sharpness and the like, and the commonest size."""
     out_of_range: bool = False
     reference_accuracy: float
     estimator: str
@@ -63,6 +65,62 @@ class ImageResult(NamedTuple):
     probability_correct: float | None = None
     contrastive_hit: bool | None = None
     error: str | None = None
+
+
+class Thumbnail(NamedTuple):
+    position: int
+    key: str
+    predicted: str
+    chance: float
+    """That the prediction is right; the model's confidence where the estimator gives none."""
+    data: bytes
+
+
+class BundleFacts(NamedTuple):
+    id: str
+    classes: list[str]
+    look: dict[str, Any]
+    """Of the images that it was calibrated on."""
+
+
+class Label(NamedTuple):
+    window_id: int
+    position: int
+    stream_id: int
+    key: str
+    predicted: str
+    chance: float
+    label: str | None = None
+    """None until it is given. Empty for an image of no class."""
+
+
+class Population(NamedTuple):
+    """The images that a sample was drawn from."""
+
+    images: int
+    first_image_at: float
+    last_image_at: float
+    estimated_accuracy: float
+    mean_chance: float
+
+
+@dataclass(frozen=True)
+class LabelResult:
+    """What a history's labels say. All but the first three are of its newest finished sample."""
+
+    labelled: int
+    labelled_accuracy: float | None
+    """Over all labels, however they were chosen."""
+    awaited: int
+    """Images of the newest sample that have no label yet."""
+    sampled: int = 0
+    measured_accuracy: float | None = None
+    estimated_accuracy: float | None = None
+    combined_accuracy: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    first_image_at: float | None = None
+    last_image_at: float | None = None
 
 
 class LedgerEntry(NamedTuple):
@@ -91,6 +149,10 @@ class AlertState:
     summary: str = ""
     announced: bool = False
     """Whether people were last told that it fires. It lags `firing` during a catch-up."""
+    memory: float = 0
+    """What a sequential rule has summed so far."""
+    message: dict[str, Any] | None = None
+    """What they were told, while it fires."""
 
 
 @dataclass(frozen=True)

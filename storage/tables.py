@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -56,6 +56,7 @@ windows = Table(
     Column("contrastive_accuracy", Double),
     Column("estimates", JSON, nullable=False),
     Column("classes", JSON, nullable=False),
+    Column("look", JSON, nullable=False, server_default="{}"),
     Column("out_of_range", Boolean, nullable=False),
     Column("reference_accuracy", Double, nullable=False),
     Column("estimator", Text, nullable=False),
@@ -82,6 +83,63 @@ images = Table(
     Column("contrastive_hit", Boolean),
     Column("error", Text),
     sqlite_with_rowid=False,
+)
+
+thumbnails = Table(
+    "thumbnails",
+    metadata,
+    Column("window_id", ForeignKey("windows.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("predicted", Text, nullable=False),
+    Column("chance", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# How far each stream's rows in the table named by `kind` have been pruned.
+pruned = Table(
+    "pruned",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("window_id", BigInteger, nullable=False),
+)
+
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("classes", JSON, nullable=False),
+    Column("look", JSON, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("window_id", ForeignKey("windows.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("key", Text, nullable=False),
+    Column("predicted", Text, nullable=False),
+    Column("chance", Double, nullable=False),
+    Column("label", Text),
+    Index("labels_of_stream", "stream_id"),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("population", JSON, nullable=False),
+    Column("members", JSON, nullable=False),
+)
+
+label_results = Table(
+    "label_results",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("result", JSON, nullable=False),
 )
 
 ledger = Table(
@@ -125,6 +183,8 @@ alert_states = Table(
     Column("breaches", Integer, nullable=False),
     Column("summary", Text, nullable=False),
     Column("announced", Boolean, nullable=False),
+    Column("memory", Double, nullable=False, server_default="0"),
+    Column("message", JSON),
 )
 
 notifications = Table(

@@ -49,7 +49,7 @@ def bundle(training):
 
 @pytest.fixture(scope="session")
 def scorer(bundle):
-    return Scorer(load_bundle(bundle))
+    return Scorer(load_bundle(bundle), thumbnails=True)
 
 
 @pytest.fixture(scope="session")
@@ -97,8 +97,8 @@ def incoming(tmp_path):
 def start_daemon(tmp_path):
     daemons = []
 
-    def start(*arguments, ready=True):
-        daemons.append(Daemon(tmp_path, arguments))
+    def start(*arguments, ready=True, environment=None):
+        daemons.append(Daemon(tmp_path, arguments, environment))
         daemons[-1].wait_until_serving(ready)
         return daemons[-1]
 
@@ -121,7 +121,9 @@ def configure(tmp_path, bundle, db):
 @pytest.fixture
 def watch(start_daemon, bundle, incoming, db):
     """Starts a daemon on `incoming`."""
-    return lambda *more: start_daemon("--bundle", bundle, "--watch", incoming, "--db", db, *more)
+    return lambda *more, **options: start_daemon(
+        "--bundle", bundle, "--watch", incoming, "--db", db, *more, **options
+    )
 
 
 @pytest.fixture

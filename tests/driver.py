@@ -8,12 +8,13 @@ from sqlalchemy import select
 from monitor.backfill.dating import Dating
 from monitor.backfill.listing import list_all
 from monitor.backfill.run import Backfill
-from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.alerting import Outbox
+from monitor.daemon.pipeline import Pipeline, Shared
 from monitor.daemon.sources import open_source
 from monitor.settings import StreamSettings
 from monitor.sources.containers import Opener
 from monitor.sources.directory import QUIET_SECONDS
-from storage import history, tables
+from storage import bundles, history, tables
 from tests.helpers import wait_for
 
 
@@ -32,9 +33,11 @@ class Driver:
     def __init__(self, database, scorer, settings):
         self._database = database
         with database.writing() as connection:
+            bundles.save(connection, scorer.facts)
             stream = history.ensure_stream(connection, "m", "s")
+        shared = Shared(database, Outbox(["log"], "http://localhost/"), 12)
         source = partial(open_source, settings, database, stream)
-        self.pipeline = Pipeline(database, stream, scorer, settings, ["log"], source)
+        self.pipeline = Pipeline(shared, stream, scorer, settings, source)
         self.source = self.pipeline.source
 
     @property

@@ -144,11 +144,13 @@ def window_result(estimate=0.95, reach=0.02, **changes):
 class Daemon:
     """`monitor run` as a process, on a port of its own choosing."""
 
-    def __init__(self, folder, arguments):
+    def __init__(self, folder, arguments, environment=None):
         self._log = folder / f"daemon-{time.monotonic_ns()}.log"
         command = [*MONITOR, "run", "--listen", "127.0.0.1:0", *map(str, arguments)]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, cwd=folder, stderr=log)
+            self.process = subprocess.Popen(
+                command, cwd=folder, stderr=log, env=os.environ | (environment or {})
+            )
         self._client = httpx.Client(trust_env=False, timeout=30)
 
     def wait_until_serving(self, ready=True):

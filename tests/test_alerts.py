@@ -5,6 +5,8 @@ from alerts.delivery import Courier
 from alerts.rules import (
     AccuracyBelow,
     AccuracyDrop,
+    Backlog,
+    Decline,
     FrozenFeed,
     NoData,
     Observation,
@@ -12,6 +14,7 @@ from alerts.rules import (
     Unreadable,
 )
 from alerts.transitions import Policy, announce
+from monitor.daemon.trend import Trend
 from storage import alerting, history
 from storage.records import AlertState
 from tests.helpers import free_port
@@ -33,6 +36,11 @@ def firing(rule, *observed):
 
 def test_a_large_drop_fires_in_one_window_and_resolves_in_one():
     assert firing(DROP, window(0.95), window(0.6), window(0.95)) == ".F."
+
+
+def test_a_large_drop_in_a_few_repeated_frames_must_last():
+    few = window(0.6, effective_images=15)
+    assert firing(DROP, few, window(0.95), few, few) == "...F"
 
 
 def test_a_small_drop_must_last():
@@ -100,6 +108,30 @@ def test_a_rule_that_is_turned_off_while_firing_resolves_and_goes():
     states, changed = announce(policy.advance(states, Observation(None), 0))
     assert changed == ["accuracy_drop"]
     assert policy.advance(states, Observation(None), 1) == {}
+
+
+def test_a_small_decline_that_lasts_fires_and_dates_from_its_start():
+    windows = [window(each, reach=0.04) for each in (0.95, *[0.91] * 6, *[0.95] * 6)]
+    assert firing(DROP, *windows) == "." * 13
+    assert firing(Decline(0.02), *windows) == ".....FFFFFF.."
+    states = {}
+    for now, each in enumerate(windows[:7]):
+        states = Policy([Decline(0.02)], 2).advance(states, Observation(each), now)
+    assert states["decline"].since == 1
+
+
+def test_noise_and_one_wild_window_are_no_decline():
+    assert "F" not in firing(Decline(0.02), *map(window, (0.92, 0.97, 0.2, 0.96, 0.96) * 20))
+
+
+def test_a_backlog_fires_while_it_grows_and_not_for_a_burst_that_drains():
+    def trace(*backlogs):
+        trend = Trend(10)
+        seen = (Observation(None, backlog=trend.see(*each)) for each in enumerate(backlogs))
+        return firing(Backlog(10), *seen)
+
+    assert trace(*range(100, 1300, 100), 1200, 1200, 50) == "." * 10 + "FFFF."
+    assert "F" not in trace(*[0] * 10, *range(5000, 1000, -200))
 
 
 @pytest.fixture

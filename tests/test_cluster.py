@@ -15,7 +15,7 @@ from monitor.cluster import connection
 from monitor.cluster.coordinator import ClusterScorer
 from monitor.cluster.worker import claim_gpu
 from monitor.errors import Unavailable
-from monitor.settings import ModelSettings
+from monitor.settings import ModelSettings, Settings
 from monitor.sources.files import FileItem, list_images
 from storage import tables
 from storage.database import Database
@@ -55,7 +55,9 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def remote(cluster, bundle):
     cluster.staff(2)
-    with closing(ClusterScorer(cluster.address, ModelSettings(bundle=bundle), "cpu", 60)) as scorer:
+    with closing(
+        ClusterScorer(Settings(scheduler=cluster.address), ModelSettings(bundle=bundle), 60)
+    ) as scorer:
         yield scorer
 
 
@@ -83,7 +85,10 @@ def test_workers_that_cannot_see_the_files_are_sent_them(remote, cluster, scorer
     for item in items:
         item.path = os.path.basename(item.path)
     with chdir(sample.folder):
-        ours, theirs = ([x.reading for x in each.measure(items)] for each in (scorer, remote))
+        ours, theirs = (
+            [(x.reading.digest, x.reading.look) for x in each.measure(items)]
+            for each in (scorer, remote)
+        )
     assert theirs == ours
 
 
@@ -124,7 +129,7 @@ def test_the_daemon_waits_for_workers_and_says_so(cluster, watch, incoming, db, 
 def test_a_scheduler_that_is_away_is_named(bundle, sample, monkeypatch):
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     address = f"tcp://127.0.0.1:{free_port()}"
-    scorer = ClusterScorer(address, ModelSettings(bundle=bundle), "cpu", 1)
+    scorer = ClusterScorer(Settings(scheduler=address), ModelSettings(bundle=bundle), 1)
     with pytest.raises(Unavailable, match=address):
         next(scorer.measure(list_images([sample.folder])))
 

@@ -6,6 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -66,7 +67,10 @@ def post(stream):
 
         def post(path=IMAGES, settings=None, method="POST", **options):
             targets = {("m", "s"): stream.source, ("a", "two"): None, ("b", "two"): None}
-            app = build_app(Settings(**settings or {}), Report, lambda: targets)
+            daemon = SimpleNamespace(
+                settings=Settings(**settings or {}), report=Report, posted_to=targets
+            )
+            app = build_app(daemon)
             post.address = stack.enter_context(serve(app, Address("127.0.0.1", 0)))
             return httpx.request(method, f"http://{post.address}{path}", trust_env=False, **options)
 

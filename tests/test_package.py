@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT, program
+from tests.helpers import ROOT
 
 
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
@@ -33,7 +33,11 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         return done.stdout
 
     assert str(site) in run(sys.executable, "-c", "import storage; print(storage.__file__)")
-    rows = re.findall(r"^(?:clean|\d+% degraded) .*", run(site / "bin/monitor", "demo"), re.M)
+    run(site / "bin/monitor", "init")
+    assert (site / "monitor/web/page/index.html").exists()
+    story = run(site / "bin/monitor", "demo")
+    assert "status page is at http://127.0.0.1:" in story
+    rows = re.findall(r"^(?:clean|\d+% degraded) .*", story, re.M)
     assert not any("FIRING" in row for row in rows[:2])
     assert any("FIRING accuracy_drop" in row for row in rows[2:-2])
     assert "RESOLVED accuracy_drop" in rows[-2] + rows[-1]
@@ -52,18 +56,3 @@ def test_imports_run_one_way(package, forbidden):
                 imported.update(alias.name.partition(".")[0] for alias in node.names)
     assert "storage" in imported
     assert not imported & forbidden
-
-
-def test_systemd_accepts_the_unit(tmp_path):
-    unit = (ROOT / "deploy/monitor.service").read_text()
-    (tmp_path / "monitor.service").write_text(
-        unit.replace("/opt/monitor/bin/monitor", sys.executable)
-    )
-    verify = [
-        program("systemd-analyze"),
-        "verify",
-        "--recursive-errors=no",
-        tmp_path / "monitor.service",
-    ]
-    done = subprocess.run(verify, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")

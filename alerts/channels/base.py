@@ -16,6 +16,8 @@ class Undelivered(Exception):
 class Channel(Protocol):
     name: str
     """Its queue in the outbox goes by this name."""
+    remind_every: float | None
+    """For a receiver that must be told again of what still fires."""
 
     def send(self, message: Message) -> None:
         """Return once the receiver has the message, or raise `Undelivered`."""

@@ -9,7 +9,8 @@ log = logging.getLogger(__name__)
 
 class LogChannel:
     name = "log"
+    remind_every: float | None = None
 
     def send(self, message: Message) -> None:
         level = logging.WARNING if message["status"] == "firing" else logging.INFO
-        log.log(level, "%s", message["text"])
+        log.log(level, "%s", message["text"].replace("\n", ". "))

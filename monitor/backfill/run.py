@@ -16,8 +16,9 @@ from monitor.sampling import is_drawn
 from monitor.scorer import Scorer
 from monitor.settings import StreamSettings, check_name
 from monitor.sources.item import Item, printable
+from monitor.suspects import likely_wrong
 from monitor.windowing import split_into_windows
-from storage import history
+from storage import bundles, history
 from storage.database import Database
 from storage.records import Stream
 
@@ -43,6 +44,7 @@ class Backfill:
     stream: str
     settings: StreamSettings
     dating: Dating
+    thumbnails: int = 0
 
     def run(self, images: Iterable[tuple[str, Item]]) -> list[Added]:
         """Takes images with their subfolders. A bad time stops it before anything is scored."""
@@ -51,6 +53,7 @@ class Backfill:
             runs = []
             for name in catalogue.streams():
                 with self.database.writing() as connection:
+                    bundles.save(connection, self.scorer.facts)
                     bundle = self.scorer.bundle.id
                     stream = history.ensure_stream(connection, self.model, name, bundle)
                 claims.enter_context(self.database.claim(stream))
@@ -119,10 +122,11 @@ class Backfill:
             split_into_windows(self.scorer.measure(items), windows) if added.queued else ()
         ):
             scored = self.scorer.score(window)
+            suspects = likely_wrong(window, scored, self.thumbnails)
             for reading in window.readings:
                 consumption.begin(reading)
             with self.database.writing() as connection:
-                added.stream = consumption.store(connection, window, scored)
+                added.stream = consumption.store(connection, window, scored, suspects)
             consumption.finish(window.readings)
             added.windows += 1
             added.scored += scored.result.images

@@ -72,7 +72,7 @@ def summarise(windows: Iterable[WindowResult], policy: Policy) -> Summary:
         # A live window would have timed out, so only the gap before this one is a silence.
         silence = window.first_image_at - estimated_at
         if silence >= patience:
-            replay.see(Observation(None, silence), estimated_at, estimated_at + patience)
+            replay.see(Observation(None, silence), window.first_image_at, estimated_at + patience)
         replay.see(Observation(window), window.first_image_at, window.last_image_at)
         if (estimate := window.estimated_accuracy) is not None:
             estimated_at = window.last_image_at
@@ -91,6 +91,7 @@ class _Replay:
         self._open: dict[str, Episode] = {}
 
     def see(self, seen: Observation, start: float, end: float) -> None:
+        """`end` is when a live daemon would have known of it."""
         self._states = self._policy.advance(self._states, seen, start)
         estimate = seen.window.estimated_accuracy if seen.window else None
         for rule, state in self._states.items():

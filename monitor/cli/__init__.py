@@ -1,6 +1,5 @@
 """The `monitor` command. Handlers import what is heavy, so that `--help` and `status` are quick."""
 
-import logging
 import sys
 
 import click
@@ -9,15 +8,21 @@ from monitor.cli import (
     attach,
     backfill,
     calibrate,
+    check,
     demo,
     estimate,
     evaluate,
     export,
+    init,
+    label,
     run,
+    sample,
     status,
+    test_alert,
     train,
 )
 from monitor.errors import MonitorError
+from monitor.logs import set_up_logging
 from storage.database import StorageError
 
 
@@ -27,12 +32,15 @@ def monitor() -> None:
     """Estimate an image classifier's accuracy in production, with no labels."""
 
 
-for module in (attach, backfill, calibrate, demo, estimate, evaluate, export, run, status, train):
+for module in (
+    *(attach, backfill, calibrate, check, demo, estimate, evaluate, export),
+    *(init, label, run, sample, status, test_alert, train),
+):
     monitor.add_command(module.command)
 
 
 def main() -> None:
-    _set_up_logging()
+    set_up_logging()
     try:
         sys.exit(monitor.main(prog_name="monitor", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -49,14 +57,3 @@ def main() -> None:
 def _fail(message: str, code: int) -> None:
     print("Error:", *message.split(), file=sys.stderr)
     sys.exit(code)
-
-
-def _set_up_logging() -> None:
-    # Libraries stay quiet: httpx would log webhook URLs, which hold secrets.
-    logging.basicConfig(
-        level=logging.ERROR,
-        format="%(asctime)s %(levelname)s %(message)s",
-        datefmt="%Y-%m-%dT%H:%M:%S%z",
-    )
-    for package in ("monitor", "alerts", "storage"):
-        logging.getLogger(package).setLevel(logging.INFO)

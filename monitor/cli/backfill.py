@@ -1,6 +1,5 @@
 """`monitor backfill`"""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,12 +7,12 @@ import click
 from monitor.cli import options
 from monitor.config import Flags, load_settings
 from monitor.errors import MonitorError
+from monitor.logs import set_up_logging
 from monitor.settings import DEFAULT_FPS, MAX_FPS, Settings
 from storage.database import Database
 from storage.history import all_windows
 
 if TYPE_CHECKING:
-    from monitor.backfill.dating import Dating
     from monitor.backfill.run import Added
 
 CLUSTER_PATIENCE_SECONDS = 300
@@ -30,9 +29,7 @@ CLUSTER_PATIENCE_SECONDS = 300
     help="mtime, exif, or a pattern in the path such as %Y/%m/%d/%H%M%S. "
     "Repeat it to fall back on another.  [default: mtime]",
 )
-@click.option("--timezone", metavar="ZONE", help="For times that have none, as in Europe/Paris.")
-@click.option("--since", metavar="TIME", help="From this time on, as in 2026-09-01 or 7d.")
-@click.option("--until", metavar="TIME", help="Before this time.")
+@options.time_range
 @click.option(
     "--fps",
     type=click.FloatRange(0, MAX_FPS, min_open=True),
@@ -52,13 +49,16 @@ def command(
 
     It pages nobody, and resumes if it is stopped.
     """
+    from monitor.backfill.dating import Dating
     from monitor.backfill.listing import check_paths, list_all
     from monitor.sources.containers import Opener
+    from monitor.times import parse_range
 
     settings = load_settings(Flags(**flags))
+    set_up_logging(settings.log_format)
     model, stream = _only_stream(settings)
     chosen = settings.models[model].streams[stream]
-    dating = _dating(time_from, timezone, since, until)
+    dating = Dating(time_from, *parse_range(timezone, since, until))
     check_paths(paths)
     opener = Opener(fps or (chosen.video.fps if chosen.video else DEFAULT_FPS), dating.zone)
 
@@ -71,7 +71,7 @@ def command(
         open_scorer(settings, settings.models[model], CLUSTER_PATIENCE_SECONDS) as scorer,
         Database(settings.db) as database,
     ):
-        backfill = Backfill(database, scorer, model, stream, chosen, dating)
+        backfill = Backfill(database, scorer, model, stream, chosen, dating, settings.thumbnails)
         for number, added in enumerate(backfill.run(list_all(paths, opener))):
             click.echo("\n" * bool(number) + _describe(added))
             with database.reading() as connection:
@@ -87,20 +87,6 @@ def _only_stream(settings: Settings) -> tuple[str, str]:
         choices = ", ".join(map("/".join, streams))
         raise MonitorError(f"choose one of {choices} with --model and --stream")
     return streams[0]
-
-
-def _dating(
-    ways: tuple[str, ...], timezone: str | None, since: str | None, until: str | None
-) -> "Dating":
-    from monitor.backfill.dating import Dating
-    from monitor.times import parse_time, parse_zone
-
-    zone = parse_zone(timezone) if timezone else None
-    start = parse_time("--since", since, zone) if since else -math.inf
-    end = parse_time("--until", until, zone) if until else math.inf
-    if start >= end:
-        raise MonitorError(f"--since {since} is not before --until {until}, which is not included")
-    return Dating(ways, zone, start, end)
 
 
 def _describe(added: "Added") -> str:

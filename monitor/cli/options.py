@@ -84,9 +84,28 @@ estimator = click.option(
     "--estimator", metavar="NAME", help="The estimator to report and alert on."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, not a table.")
+config = click.option(
+    "--config", type=PATH, metavar="FILE", help="[default: monitor.toml, if present]"
+)
 database = together(
-    click.option("--config", type=PATH, metavar="FILE", help="[default: monitor.toml, if present]"),
-    click.option("--db", metavar="URL", help=f"[default: {DEFAULT_DATABASE}]"),
+    config, click.option("--db", metavar="URL", help=f"[default: {DEFAULT_DATABASE}]")
+)
+webhook = click.option("--webhook", metavar="URL", help="POST alerts here, as JSON.")
+source = together(
+    click.option("--watch", type=PATH, metavar="DIR", help="The folder that images land in."),
+    click.option("--http", is_flag=True, help="Take images that are posted to the daemon."),
+    click.option("--listen", metavar="HOST:PORT", help="[default: 127.0.0.1:9753]"),
+)
+history = together(
+    click.option("--model", metavar="NAME", help="[default: all]"),
+    click.option("--stream", metavar="NAME", help="[default: all]"),
+)
+time_range = together(
+    click.option("--since", metavar="TIME", help="From this time on, as in 2026-09-01 or 7d."),
+    click.option("--until", metavar="TIME", help="Before this time."),
+    click.option(
+        "--timezone", metavar="ZONE", help="For times that have none, as in Europe/Paris."
+    ),
 )
 stream = together(
     click.option("--bundle", type=PATH, help=BUNDLE_HELP),
@@ -98,6 +117,7 @@ stream = together(
     click.option("--window-by-folder", is_flag=True, help="One window a subfolder."),
     click.option("--subfolders", is_flag=True, help="Each subfolder is a stream of its name."),
     click.option("--sample", metavar="RATIO", help="Score only this share, as in 0.1."),
+    click.option("--log-format", type=click.Choice(["plain", "json"], case_sensitive=False)),
     click.option("--scheduler", metavar="ADDRESS", help="Score on this Dask cluster."),
     estimator,
     device,

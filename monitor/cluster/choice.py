@@ -13,11 +13,12 @@ from monitor.settings import ModelSettings, Settings
 def open_scorer(settings: Settings, model: ModelSettings, patience: float) -> Iterator[Scorer]:
     """`patience` is how many seconds a cluster may be without workers."""
     if not settings.scheduler:
-        yield Scorer(load_bundle(model.bundle, model.code), settings.device, model.estimator)
+        bundle = load_bundle(model.bundle, model.code)
+        yield Scorer(bundle, settings.device, model.estimator, thumbnails=settings.thumbnails > 0)
         return
     require_extra("dask", "distributed", needed_by="a scheduler")
 
     from monitor.cluster.coordinator import ClusterScorer
 
-    with closing(ClusterScorer(settings.scheduler, model, settings.device, patience)) as scorer:
+    with closing(ClusterScorer(settings, model, patience)) as scorer:
         yield scorer

@@ -18,7 +18,7 @@ from monitor.errors import MonitorError, Unavailable, explained
 from monitor.imaging.loading import Reading
 from monitor.scorer import Scorer
 from monitor.scoring.window import Measured
-from monitor.settings import ModelSettings
+from monitor.settings import ModelSettings, Settings
 from monitor.sources.item import BrokenItem, Item, SentItem, UnreadableImage, fingerprint
 
 log = logging.getLogger(__name__)
@@ -36,15 +36,23 @@ class _Task:
 
 
 class ClusterScorer(Scorer):
-    def __init__(self, address: str, model: ModelSettings, device: str, patience: float) -> None:
+    def __init__(self, settings: Settings, model: ModelSettings, patience: float) -> None:
         super().__init__(load_bundle(model.bundle, model.code), "cpu", model.estimator)
         paths = (
             p for p in model.bundle.iterdir() if p.name == MANIFEST or PART_NAME.fullmatch(p.name)
         )
         files = {path.name: path.read_bytes() for path in paths}
         ours = version("autoeval-monitor")
-        job = Job(self.bundle.id, files, model.code, device, model.estimator, ours)
-        self._cluster = Connection(address, job, patience)
+        job = Job(
+            self.bundle.id,
+            files,
+            model.code,
+            settings.device,
+            model.estimator,
+            settings.thumbnails > 0,
+            ours,
+        )
+        self._cluster = Connection(str(settings.scheduler), job, patience)
         self._worker_batch, self._batches_a_task = 0, 1
         self._misreads = 0
 

@@ -36,11 +36,12 @@ class Job:
     code: str | None
     device: str
     estimator: str | None
+    thumbnails: bool
     version: str
 
     @property
     def name(self) -> str:
-        return repr((self.bundle_id, self.code, self.device, self.estimator))
+        return repr((self.bundle_id, self.code, self.device, self.estimator, self.thumbnails))
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def _load(job: Job) -> "Scorer":
         cards = range(torch.cuda.device_count())
         names = tuple(str(torch.cuda.get_device_properties(card).uuid) for card in cards)
         device = f"cuda:{_own_gpu(names)[0]}"
-    return Scorer(bundle, device, job.estimator)
+    return Scorer(bundle, device, job.estimator, thumbnails=job.thumbnails)
 
 
 def claim_gpu(names: Sequence[str], folder: Path) -> tuple[int, BaseFileLock]:

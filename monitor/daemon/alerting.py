@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from alerts import rules
-from alerts.message import compose
+from alerts.message import Message, Why, compose
 from alerts.transitions import Policy, States, announce
+from monitor.explanation import explain
 from monitor.settings import StreamSettings
-from storage import alerting
-from storage.records import Stream, WindowResult
+from storage import alerting, browsing
+from storage.records import AlertState, Stream
 
 
 def policy_for(stream: StreamSettings) -> Policy:
@@ -20,6 +22,8 @@ def policy_for(stream: StreamSettings) -> Policy:
         chosen.append(rules.AccuracyDrop(settings.accuracy_drop))
     if settings.accuracy_below:
         chosen.append(rules.AccuracyBelow(settings.accuracy_below))
+    if settings.decline:
+        chosen.append(rules.Decline(settings.decline))
     if settings.out_of_range:
         chosen.append(rules.OutOfRange())
     if settings.frozen_feed:
@@ -32,24 +36,41 @@ def policy_for(stream: StreamSettings) -> Policy:
         open_for = {"count": window.timeout, "time": window.every, "folder": window.settle}
         by_default = "no_data" not in settings.model_fields_set
         chosen.append(rules.NoData(max(settings.no_data, 2 * open_for[window.by] * by_default)))
+    if settings.backlog:
+        chosen.append(rules.Backlog(settings.backlog))
     return Policy(chosen, settings.for_windows)
 
 
-def store_alerts(
-    connection: Connection,
-    stream: Stream,
-    states: States,
-    window: WindowResult | None,
-    channels: Sequence[str],
-    *,
-    page: bool,
-) -> None:
-    """Save the states and, with `page`, queue a message for each that people do not know yet."""
-    if page:
-        states, changed = announce(states)
-        for rule in changed:
-            stale = rule == rules.NoData.name and states[rule].firing
-            message = compose(stream, rule, states[rule], None if stale else window, time.time())
-            for channel in channels:
-                alerting.enqueue(connection, stream, channel, message)
-    alerting.save_states(connection, stream, states)
+@dataclass(frozen=True)
+class Outbox:
+    channels: Sequence[str]
+    page_url: str
+
+    def store(self, connection: Connection, stream: Stream, states: States, *, page: bool) -> None:
+        """Save the states and, with `page`, queue a message for each that people do not know."""
+        if page:
+            states, changed = announce(states)
+            for rule in changed:
+                message = self._message(connection, stream, rule, states[rule])
+                states[rule] = replace(
+                    states[rule], message=message if states[rule].firing else None
+                )
+                for channel in self.channels:
+                    alerting.enqueue(connection, stream, channel, message)
+        alerting.save_states(connection, stream, states)
+
+    def _message(
+        self, connection: Connection, stream: Stream, rule: str, state: AlertState
+    ) -> Message:
+        # An old estimate must not stand in a message that says that there is no new one.
+        stale = state.firing and rule in (rules.NoData.name, rules.Backlog.name)
+        with_estimate = rule != rules.Unreadable.name
+        window = browsing.last_scored(connection, stream.id, with_estimate=with_estimate)
+        if stale or not window:
+            why = Why(f"{self.page_url}#/histories/{stream.id}")
+            return compose(stream, rule, state, None, why, time.time())
+        why = Why(f"{self.page_url}#/windows/{window.id}")
+        if state.firing:
+            explanation = explain(connection, window)
+            why = Why(why.link, explanation.changes, explanation.fallen)
+        return compose(stream, rule, state, window.result, why, time.time())

@@ -14,7 +14,7 @@ def check_settings(settings: Settings) -> None:
         raise MonitorError("nothing to monitor: pass --bundle and --watch, or write monitor.toml")
     for model, options in settings.models.items():
         for name, stream in options.streams.items():
-            _check_source(f"{model}/{name}", stream)
+            check_source(f"{model}/{name}", stream)
             if stream.http and not settings.listen.is_loopback and not settings.token:
                 raise MonitorError(
                     f"{model}/{name} would take images from anyone who can reach "
@@ -24,7 +24,7 @@ def check_settings(settings: Settings) -> None:
                 log.warning("%s/%s: windows of under %d give no estimate", model, name, MIN_IMAGES)
 
 
-def _check_source(name: str, stream: StreamSettings) -> None:
+def check_source(name: str, stream: StreamSettings) -> None:
     if not any(getattr(stream, key) for key in SOURCE_KEYS):
         raise MonitorError(
             f"{name} has no source: pass --watch or --http, or set one of {', '.join(SOURCE_KEYS)}"

@@ -14,6 +14,7 @@ from monitor.settings import StreamSettings
 from monitor.sources.base import Source
 from monitor.sources.files import MISSING
 from monitor.sources.item import Item, LostItem
+from monitor.stages import ADMIT, MEASURE
 from monitor.windowing import Windower
 from storage.records import Stream
 
@@ -71,13 +72,10 @@ class Intake:
             size = max(self._turn_size, self._scorer.batch_size)
             self._taken = self._taken or self._source.take(size)
             taken = len(self._taken)
-            self._admit()
-        items = list(self._unmeasured)
-        for image in self._scorer.measure(items) if items else ():
-            self._unmeasured.popleft().release()
-            self._track_failures(image.reading)
-            self._consumption.begin(image.reading)
-            self._closed += self._windower.add(image, time.monotonic())
+            if taken:
+                self._admit()
+        if items := list(self._unmeasured):
+            self._measure(items)
         if taken >= self._scorer.batch_size:
             self._turn_size = self._next_turn_size(taken, len(items), time.monotonic() - started)
         self._closed += self._windower.expire(time.monotonic(), self._source.has_ready)
@@ -105,10 +103,17 @@ class Intake:
         self._consumption.finish(window.readings)
         self._source.settled([reading.item for reading in window.readings])
 
+    @MEASURE.time()
+    def _measure(self, items: list[Item]) -> None:
+        for image in self._scorer.measure(items):
+            self._unmeasured.popleft().release()
+            self._track_failures(image.reading)
+            self._consumption.begin(image.reading)
+            self._closed += self._windower.add(image, time.monotonic())
+
+    @ADMIT.time()
     def _admit(self) -> None:
         """Sort what was taken into images to measure, images to leave out, and repeats."""
-        if not self._taken:
-            return
         kept: list[Item] = []
         left_out: list[Item] = []
         for item in self._consumption.new(self._taken):

@@ -2,21 +2,24 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from alerts.rules import Observation
 from monitor.consumption import Consumption
-from monitor.daemon.alerting import policy_for, store_alerts
+from monitor.daemon.alerting import Outbox, policy_for
 from monitor.daemon.catch_up import CatchUp
 from monitor.daemon.intake import Intake
+from monitor.daemon.trend import Trend
 from monitor.reporting import describe_window
 from monitor.scorer import Scorer
 from monitor.scoring.window import Window
 from monitor.settings import StreamSettings
 from monitor.snapshot import take_snapshot
 from monitor.sources.base import Source
+from monitor.stages import ESTIMATE, STORE
+from monitor.suspects import likely_wrong
 from monitor.web.report import StreamReport
 from storage import history
 from storage.database import Database
@@ -25,27 +28,36 @@ from storage.records import Stream
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What all of a daemon's streams have in common."""
+
+    database: Database
+    outbox: Outbox
+    thumbnails: int
+
+
 class Pipeline:
     def __init__(
         self,
-        database: Database,
+        shared: Shared,
         stream: Stream,
         scorer: Scorer,
         settings: StreamSettings,
-        channels: Sequence[str],
         make_source: Callable[[Consumption], Source],
     ) -> None:
         self.names = (stream.model, stream.stream)
-        self._database = database
+        self._database = database = shared.database
         self._stream = stream
         self._scorer = scorer
-        self._channels = channels
+        self._outbox, self._thumbnails = shared.outbox, shared.thumbnails
         self._policy = policy_for(settings)
         self._consumption = Consumption(database, stream)
         self.source = make_source(self._consumption)
         self.intake = Intake(self.source, scorer, self._consumption, settings, self._new_totals)
         self._estimated_at = time.monotonic()
         self._catch_up = CatchUp()
+        self._trend = Trend(settings.alerts.backlog) if settings.alerts.backlog else None
         with database.reading() as connection:
             self._snapshot = take_snapshot(connection, stream)
 
@@ -81,18 +93,21 @@ class Pipeline:
         self._snapshot = replace(self._snapshot, stream=stream)
 
     def _store(self, window: Window) -> None:
-        scored = self._scorer.score(window)
+        with ESTIMATE.time():
+            scored = self._scorer.score(window)
+            suspects = likely_wrong(window, scored, self._thumbnails)
         result = scored.result
         catch_up = copy(self._catch_up)
         catch_up.saw_window(result, self.intake.backlog)
-        states = self._policy.advance(self._snapshot.alerts, Observation(result), result.scored_at)
-        with self._database.writing() as connection:
+        states = self._policy.advance(
+            self._snapshot.alerts, Observation(result), result.first_image_at
+        )
+        with STORE.time(), self._database.writing() as connection:
             stream = history.ensure_stream(connection, *self.names)
             # A server can commit and then drop the connection; the retry must not count twice.
             if stream.windows == self._snapshot.stream.windows:
-                stream = self._consumption.store(connection, window, scored)
-                page = not catch_up.active
-                store_alerts(connection, stream, states, result, self._channels, page=page)
+                stream = self._consumption.store(connection, window, scored, suspects)
+                self._outbox.store(connection, stream, states, page=not catch_up.active)
             snapshot = take_snapshot(connection, stream)
         self._snapshot, self._catch_up = snapshot, catch_up
         self.intake.stored()
@@ -102,13 +117,15 @@ class Pipeline:
 
     def _watch_the_clock(self) -> None:
         """Fire rules that need no window, and tell people the state that a catch-up ended in."""
-        silence = Observation(None, time.monotonic() - self._estimated_at)
-        states = self._policy.advance(self._snapshot.alerts, silence, time.time())
+        now = time.monotonic()
+        backlog = self._trend.see(now, self.source.backlog) if self._trend else None
+        seen = Observation(None, now - self._estimated_at, backlog)
+        states = self._policy.advance(self._snapshot.alerts, seen, time.time())
         page = not self._catch_up.active
         untold = page and any(state.firing != state.announced for state in states.values())
         if untold or states != self._snapshot.alerts:
-            stream, window = self._snapshot.stream, self._snapshot.last_estimate
+            stream = self._snapshot.stream
             with self._database.writing() as connection:
-                store_alerts(connection, stream, states, window, self._channels, page=page)
+                self._outbox.store(connection, stream, states, page=page)
                 snapshot = take_snapshot(connection, stream)
             self._snapshot = snapshot

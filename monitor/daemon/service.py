@@ -3,16 +3,14 @@
 import logging
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from alerts.channels.base import Channel
-from alerts.channels.log import LogChannel
-from alerts.channels.webhook import WebhookChannel
-from alerts.delivery import Courier
 from monitor.daemon.checks import check_settings
-from monitor.errors import Unavailable
+from monitor.daemon.systemd import Notifier
+from monitor.errors import MonitorError, Unavailable
+from monitor.logs import set_up_logging
 from monitor.settings import Settings
 from monitor.sources.http import HttpSource
 from monitor.web.app import build_app
@@ -21,105 +19,144 @@ from monitor.web.server import serve
 from storage.database import Database, StorageError
 
 if TYPE_CHECKING:
-    from monitor.daemon.streams import Streams
+    from monitor.daemon.runtime import Prepared, Runtime
 
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.1
 RETRY_SECONDS = 2
 STUCK_SECONDS = 300
-CLUSTER_PATIENCE_SECONDS = 10
 
 
 class Daemon:
-    def __init__(self, settings: Settings) -> None:
-        check_settings(settings)
-        self._settings = settings
-        self._streams: Streams | None = None
-        self._couriers: Sequence[Courier] = ()
+    def __init__(self, load_settings: Callable[[], Settings]) -> None:
+        self._load_settings = load_settings
+        self.settings = load_settings()
+        set_up_logging(self.settings.log_format)
+        check_settings(self.settings)
+        self._systemd = Notifier()
+        self._runtime: Runtime | None = None
+        self._loaded = ExitStack()
+        """The bundles and the database of the present settings."""
         self._problem: str | None = "starting"
         self._progress_at = time.monotonic()
-        self._stopping = False
+        self._stopping = self._reloading = False
+        self._reload_ok = True
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._stop)
-        with ExitStack() as stack:
-            app = build_app(self._settings, self._report, self._posted_to)
-            address = stack.enter_context(serve(app, self._settings.listen))
-            streams = self._start(stack)
-            log.info("Serving http://%s/metrics", address)
-            self._problem = None
-            while not self._stopping:
-                time.sleep(self._work(streams))
-            self._problem = "stopping"
+        """Until SIGTERM or SIGINT. SIGHUP reloads the settings."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        with serve(build_app(self), self.settings.listen) as self._address, self._loaded:
+            # This imports torch, which takes seconds: a port in use should be reported before that.
+            from monitor.daemon.runtime import prepare
+
+            runtime = self._start(self._loaded.enter_context(prepare(self.settings)))
+            try:
+                log.info("Serving http://%s/metrics, and the status page at /", self._address)
+                self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
+                while not self._stopping:
+                    runtime = self._reload(runtime) if self._reloading else runtime
+                    time.sleep(self._work(runtime))
+            finally:
+                self._problem = "stopping"
+                self._systemd.send(STOPPING=1)
+                self._halt()
         log.info("Stopped")
 
-    def _stop(self, *_: object) -> None:
-        self._stopping = True
+    @property
+    def database(self) -> Database | None:
+        runtime = self._runtime
+        return runtime.prepared.database if runtime else None
 
-    def _start(self, stack: ExitStack) -> "Streams":
-        # These import torch, which takes seconds: a port in use should be reported before that.
-        from monitor.cluster.choice import open_scorer
-        from monitor.daemon.jobs import run_jobs
-        from monitor.daemon.streams import Streams
+    @property
+    def posted_to(self) -> dict[tuple[str, str], HttpSource] | None:
+        runtime = self._runtime
+        return runtime.streams.posted_to if runtime else None
 
-        settings = self._settings
-        scorers = {
-            name: stack.enter_context(open_scorer(settings, model, CLUSTER_PATIENCE_SECONDS))
-            for name, model in settings.models.items()
-        }
-        channels: list[Channel] = [LogChannel()]
-        channels += [
-            WebhookChannel(name, str(hook.url)) for name, hook in settings.webhooks.items()
-        ]
-        database = stack.enter_context(Database(settings.db))
-        streams = stack.enter_context(Streams(database, scorers, [each.name for each in channels]))
-        streams.open(settings)
-        for name, scorer in scorers.items():
-            log.info("%s: scoring on %s", name, settings.scheduler or scorer.device)
-        self._streams = streams
-        self._couriers = [Courier(database, streams.ids, channel) for channel in channels]
-        stack.callback(self._finish, streams)
-        jobs = run_jobs(database, streams.maintained, self._couriers, lambda: self._stopping)
-        stack.enter_context(jobs)
-        return streams
+    def report(self) -> Report:
+        stuck = time.monotonic() - self._progress_at > STUCK_SECONDS
+        if not (runtime := self._runtime):
+            return Report(own_problems=[self._problem], stuck=stuck, reload_ok=self._reload_ok)
+        return Report(
+            [pipeline.report() for pipeline in runtime.streams.pipelines],
+            {courier.channel.name: courier.pending for courier in runtime.couriers},
+            [self._problem, *runtime.streams.problems],
+            stuck,
+            runtime.streams.unwatched,
+            self._reload_ok,
+            runtime.label_results,
+            {name: scorer.bundle.id for name, scorer in runtime.prepared.scorers.items()},
+        )
 
-    def _work(self, streams: "Streams") -> float:
+    def _on_signal(self, number: int, _: object) -> None:
+        if number == signal.SIGHUP:
+            self._reloading = True
+        else:
+            self._stopping = True
+
+    def _start(self, prepared: "Prepared") -> "Runtime":
+        from monitor.daemon.runtime import Runtime
+
+        self._runtime = Runtime(prepared, prepared.settings.page_url(self._address))
+        self.settings, self._problem = prepared.settings, None
+        return self._runtime
+
+    def _halt(self) -> None:
+        if runtime := self._runtime:
+            self._runtime = None
+            runtime.close()
+
+    def _reload(self, old: "Runtime") -> "Runtime":
+        from monitor.daemon.runtime import prepare
+
+        self._reloading = False
+        self._systemd.send(RELOADING=1)
+        try:
+            settings = self._load_settings()
+            check_settings(settings)
+            if settings.listen != self.settings.listen:
+                raise MonitorError("a change of `listen` takes a restart")
+            with ExitStack() as loaded:
+                prepared = loaded.enter_context(prepare(settings))
+                self._problem = "reloading"
+                self._halt()
+                new = self._start(prepared)
+                self._loaded.close()
+                self._loaded.push(loaded.pop_all())
+        except (MonitorError, StorageError, OSError) as error:
+            log.error("Not reloaded, so the old settings stay: %s", error)
+            self._reload_ok = False
+            new = self._runtime or self._start(old.prepared)
+            self._systemd.send(READY=1, STATUS=f"Not reloaded: {error}")
+        else:
+            set_up_logging(settings.log_format)
+            log.info("Reloaded")
+            self._reload_ok = True
+            self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
+        return new
+
+    def _work(self, runtime: "Runtime") -> float:
         """Give each stream a turn. Returns how long to rest."""
         busy, problem = False, None
-        for step in (streams.discover, *(pipeline.step for pipeline in streams.pipelines)):
+        steps = [pipeline.step for pipeline in runtime.streams.pipelines]
+        for step in (runtime.streams.discover, *steps):
             if self._stopping:
                 break
             try:
                 busy |= bool(step())
-                self._progress_at = time.monotonic()
             except (StorageError, Unavailable) as error:
                 if str(error) not in (problem, self._problem):
                     log.error("%s; trying again", error)
                 self._problem = problem = str(error)
+            # With many streams a round is long, so work counts at once, and idling at its end.
+            if busy:
+                self._progressed()
         self._problem = problem
+        if not problem:
+            self._progressed()
         return 0 if busy else RETRY_SECONDS if problem else IDLE_SECONDS
 
-    def _finish(self, streams: "Streams") -> None:
-        try:
-            for pipeline in streams.pipelines:
-                pipeline.finish()
-            for courier in self._couriers:
-                courier.deliver_next()
-        except (StorageError, Unavailable) as error:
-            log.error("%s", error)
-
-    def _posted_to(self) -> dict[tuple[str, str], HttpSource] | None:
-        return self._streams.posted_to if self._streams and not self._stopping else None
-
-    def _report(self) -> Report:
-        streams = self._streams
-        return Report(
-            [pipeline.report() for pipeline in streams.pipelines] if streams else (),
-            {courier.channel.name: courier.pending for courier in self._couriers},
-            [self._problem, *(streams.problems if streams else ())],
-            stuck=time.monotonic() - self._progress_at > STUCK_SECONDS,
-            unwatched_folders=streams.unwatched if streams else 0,
-        )
+    def _progressed(self) -> None:
+        self._progress_at = time.monotonic()
+        self._systemd.progressed()

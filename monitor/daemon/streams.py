@@ -1,13 +1,13 @@
 """The daemon's streams: those in the settings, and those that appear as subfolders."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
 from monitor.consumption import Consumption
-from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.pipeline import Pipeline, Shared
 from monitor.daemon.sources import open_source
 from monitor.errors import some
 from monitor.scorer import Scorer
@@ -17,7 +17,6 @@ from monitor.sources.http import HttpSource
 from monitor.sources.item import printable
 from monitor.sources.subfolders import Subfolders
 from storage import history
-from storage.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +37,9 @@ class _Family:
 class Streams(ExitStack):
     """Holds each stream's claim until it is closed."""
 
-    def __init__(
-        self, database: Database, scorers: Mapping[str, Scorer], channels: Sequence[str]
-    ) -> None:
+    def __init__(self, shared: Shared, scorers: Mapping[str, Scorer]) -> None:
         super().__init__()
-        self._database, self._scorers, self._channels = database, scorers, channels
+        self._shared, self._database, self._scorers = shared, shared.database, scorers
         self.pipelines: list[Pipeline] = []
         self.ids: list[int] = []
         self.maintained: list[Source | Subfolders] = []
@@ -122,7 +119,7 @@ class Streams(ExitStack):
             claim.enter_context(database.claim(stream))
             make_source = make_source or partial(open_source, settings, database, stream)
             scorer = self._scorers[model]
-            pipeline = Pipeline(database, stream, scorer, settings, self._channels, make_source)
+            pipeline = Pipeline(self._shared, stream, scorer, settings, make_source)
             self.push(claim.pop_all())
         log.info("%s", pipeline)
         self.ids.append(stream.id)

@@ -55,6 +55,7 @@ def run_demo(folder: Path) -> None:
             truth = percent(_true_accuracy(database, labels))
             cells = window_cells(snapshot.last_window)
             click.echo(ROW.format(camera, truth, *cells, ", ".join(news)).rstrip())
+        click.pause("\nThe status page shows why the alert fired. Press any key to stop it.")
 
 
 def _command(arguments: str) -> list[str]:
@@ -76,12 +77,12 @@ def _daemon(folder: Path) -> Iterator[Callable[[Callable[[], object]], None]]:
             time.sleep(0.1)
 
     def announcement() -> list[str]:
-        return re.findall(r"Serving \S+", log.read_text())
+        return re.findall(r"Serving (\S+)metrics", log.read_text())
 
     with log.open("w") as output, subprocess.Popen(run, cwd=folder, stderr=output) as daemon:
         try:
             wait_for(announcement)
-            click.echo(announcement()[0])
+            click.echo(f"Its status page is at {announcement()[0]}")
             yield wait_for
         finally:
             daemon.terminate()

@@ -30,7 +30,10 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 def decode(data: bytes, preprocessing: Preprocessing) -> bytes:
     """RGB bytes, row by row. Raises `UnreadableImage`."""
-    image = open_image(data)
+    return decode_opened(open_image(data), preprocessing)
+
+
+def decode_opened(image: Image.Image, preprocessing: Preprocessing) -> bytes:
     if preprocessing.reduced_decoding:
         side = int(np.max(preprocessing.resize or preprocessing.size))
         image.draft(None, (side, side))

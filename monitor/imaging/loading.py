@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from monitor.imaging.decode import decode, render
+from monitor.imaging.decode import decode_opened, open_image, render
+from monitor.imaging.look import Look, looks_of
 from monitor.imaging.preprocessing import Preprocessing
+from monitor.imaging.thumbnails import shrink
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
 Thing = TypeVar("Thing")
@@ -42,6 +44,10 @@ class Reading:
     digest: int = 0
     size: int = 0
     error: str | None = None
+    shape: tuple[int, int] = (0, 0)
+    """Its own width and height, as stored."""
+    look: Look = ()
+    thumbnail: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,11 @@ class Batch:
 
 
 def load_batches(
-    items: Iterable[Item], preprocessing: Preprocessing, batch_size: int
+    items: Iterable[Item],
+    preprocessing: Preprocessing,
+    batch_size: int,
+    *,
+    thumbnails: bool = False,
 ) -> Iterator[Batch]:
     """Batches in the order of `items`. Memory is bounded by the number of threads."""
     pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="decode")
@@ -61,7 +71,7 @@ def load_batches(
         for batch in in_chunks(items, batch_size):
             threads = threads_for(batch)
             ready = [ahead.popleft().result() for _ in range(len(ahead) + 1 - threads)]
-            ahead.append(pool.submit(_load, batch, preprocessing))
+            ahead.append(pool.submit(_load, batch, preprocessing, thumbnails))
             yield from ready
         while ahead:
             yield ahead.popleft().result()
@@ -88,7 +98,7 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _load(items: Sequence[Item], preprocessing: Preprocessing) -> Batch:
+def _load(items: Sequence[Item], preprocessing: Preprocessing, thumbnails: bool) -> Batch:
     readings = [Reading(item) for item in items]
     decoded = bytearray()
     for reading in readings:
@@ -97,15 +107,22 @@ def _load(items: Sequence[Item], preprocessing: Preprocessing) -> Batch:
         except UnreadableImage as error:
             reading.error = str(error)
     side = preprocessing.size
-    return Batch(readings, np.frombuffer(decoded, np.uint8).reshape(-1, side, side, 3))
+    pixels = np.frombuffer(decoded, np.uint8).reshape(-1, side, side, 3)
+    readable = [reading for reading in readings if reading.error is None]
+    for reading, image, look in zip(readable, pixels, looks_of(pixels), strict=True):
+        reading.look, reading.thumbnail = look, shrink(image) if thumbnails else b""
+    return Batch(readings, pixels)
 
 
 def _pixels(reading: Reading, preprocessing: Preprocessing) -> bytes:
     item = reading.item
     if isinstance(item, OpenItem):
+        reading.shape = item.picture.size
         if item.fitted:
             return preprocessing.squared(item.picture).tobytes()
         return render(item.picture, preprocessing)
     data = item.read()
     reading.digest, reading.size = fingerprint(data), len(data)
-    return decode(data, preprocessing)
+    image = open_image(data)
+    reading.shape = image.size
+    return decode_opened(image, preprocessing)

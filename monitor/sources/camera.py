@@ -3,11 +3,13 @@
 import threading
 import time
 import uuid
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import av
 from av.container import InputContainer
 
+from monitor.errors import MonitorError
 from monitor.sources.base import Source
 from monitor.sources.buffer import Buffer
 from monitor.sources.frames import as_image, slot
@@ -19,6 +21,50 @@ OPEN_SECONDS, READ_SECONDS = 15, 10
 MAX_BACKOFF_SECONDS = 15
 # Over UDP, lost packets smear the picture, and that would read as a drop in accuracy.
 OPTIONS = {"rtsp_transport": "tcp"}
+
+
+def probe_camera(url: str) -> str:
+    frame = next(_frames(url, 1, lambda: False))
+    return f"{redacted(url)} sends {frame.width}x{frame.height}"
+
+
+def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.VideoFrame]:
+    """Raises `MonitorError` when they end, unless that was asked for."""
+    try:
+        with av.open(
+            url, container_options=OPTIONS, timeout=(OPEN_SECONDS, READ_SECONDS)
+        ) as camera:
+            if not camera.streams.video:
+                reason = "it sends none"
+            elif (camera.duration or 0) > 0:
+                reason = "it is a recording, and would count again each time; use backfill"
+            else:
+                yield from _sampled(camera, fps, stopping)
+                reason = "the stream ended"
+    except av.FFmpegError as error:
+        # The error's own text holds the URL, password and all.
+        reason = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
+    if not stopping():
+        raise MonitorError(f"no video from {redacted(url)}: {reason}")
+
+
+def _sampled(
+    camera: InputContainer, fps: float, stopping: Callable[[], bool]
+) -> Iterator[av.VideoFrame]:
+    # MJPEG over HTTP has no timestamps, and FFmpeg makes up 25 a second.
+    timed = camera.format.name not in ("mpjpeg", "mjpeg")
+    last_slot, seen_key_frame = None, False
+    for packet in camera.demux(camera.streams.video[0]):
+        if stopping():
+            return
+        with suppress(av.InvalidDataError):
+            for frame in packet.decode():
+                # Until then the decoder paints over a picture that it never had.
+                seen_key_frame |= frame.key_frame
+                present = slot((frame.time or 0) if timed else time.monotonic(), fps)
+                if seen_key_frame and present != last_slot:
+                    last_slot = present
+                    yield frame
 
 
 class CameraSource(Source):
@@ -49,38 +95,12 @@ class CameraSource(Source):
         if time.monotonic() < self._retry_at:
             return
         try:
-            timeout = (OPEN_SECONDS, READ_SECONDS)
-            with av.open(self._url, container_options=OPTIONS, timeout=timeout) as container:
-                reason = self._watch(container)
-        except av.FFmpegError as error:
-            # The error's own text holds the URL, password and all.
-            reason = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
-        if not self.stopping:
-            self.report(f"no video from {redacted(self._url)}: {reason}")
+            for frame in _frames(self._url, self._fps, lambda: self.stopping):
+                self._offer(frame)
+        except MonitorError as error:
+            self.report(str(error))
         self._retry_at = time.monotonic() + self._backoff
         self._backoff = min(2 * self._backoff, MAX_BACKOFF_SECONDS)
-
-    def _watch(self, container: InputContainer) -> str:
-        """Returns why it ended."""
-        if not container.streams.video:
-            return "it sends none"
-        if (container.duration or 0) > 0:
-            return "it is a recording, which would count again at each reconnection; use backfill"
-        # MJPEG over HTTP has no timestamps, and FFmpeg makes up 25 a second.
-        timed = container.format.name not in ("mpjpeg", "mjpeg")
-        last_slot, seen_key_frame = None, False
-        for packet in container.demux(video=0):
-            if self.stopping:
-                break
-            with suppress(av.InvalidDataError):
-                for frame in packet.decode():
-                    # Until then the decoder paints over a picture that it never had.
-                    seen_key_frame |= frame.key_frame
-                    seconds = (frame.time or 0) if timed else time.monotonic()
-                    if seen_key_frame and slot(seconds, self._fps) != last_slot:
-                        last_slot = slot(seconds, self._fps)
-                        self._offer(frame)
-        return "the stream ended"
 
     def _offer(self, frame: av.VideoFrame) -> None:
         self.problem, self._backoff = None, 0.5

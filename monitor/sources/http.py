@@ -45,6 +45,8 @@ class HttpSource(Source):
         """All or none, and durable on return. Returns how many were new. Safe from any thread."""
         named = {_identity(image): image for image in images}
         with self._accepting:
+            if self.stopping:
+                raise StorageError("the stream is closing")
             try:
                 with self._database.writing() as connection:
                     new = spool.add(connection, self._stream, named)
@@ -90,7 +92,9 @@ class HttpSource(Source):
                 self._settled.popleft()
 
     def close(self) -> None:
-        self.maintain()
+        # The source that follows a reload counts the spool, so a post under way must end first.
+        with self._accepting:
+            self.maintain()
 
     def _recount(self) -> None:
         with self._accepting, self._database.reading() as connection:

@@ -48,6 +48,33 @@ return {0, 0}
 """
 
 
+def _connect(settings: RedisSettings) -> Any:
+    try:
+        return redis.Redis.from_url(
+            settings.url,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            # A read that is repeated unseen would leave its first entries with nobody.
+            retry=Retry(NoBackoff(), 0),
+            protocol=2,
+        )
+    except ValueError as error:
+        raise MonitorError("the Redis URL is not like redis://HOST:6379/0") from error
+
+
+def _complaint(settings: RedisSettings, error: redis.RedisError) -> str:
+    return f"cannot read Redis at {redacted(settings.url)}: {error}"
+
+
+def probe_redis(settings: RedisSettings) -> str:
+    """Joins no group."""
+    try:
+        with _connect(settings) as client:
+            return f"{settings.key} has {client.xlen(settings.key)} entries"
+    except redis.RedisError as error:
+        raise MonitorError(_complaint(settings, error)) from error
+
+
 class _Malformed(BrokenItem):
     transient = True
 
@@ -57,17 +84,7 @@ class RedisSource(Source):
         self._settings = settings
         self._where = (settings.key, settings.group or f"monitor:{reader}")
         self._consumer = f"{socket.gethostname()}:{reader}"
-        try:
-            self._client: Any = redis.Redis.from_url(
-                settings.url,
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=TIMEOUT_SECONDS,
-                # A read that is repeated unseen would leave its first entries with nobody.
-                retry=Retry(NoBackoff(), 0),
-                protocol=2,
-            )
-        except ValueError as error:
-            raise MonitorError("the Redis URL is not like redis://HOST:6379/0") from error
+        self._client = _connect(settings)
         self._buffer = Buffer()
         self._held: set[str] = set()
         """Fetched, and not acknowledged."""
@@ -106,7 +123,7 @@ class RedisSource(Source):
             self._connected = False
             # Even with no server at the start, `no_data` must be able to page.
             self.recovered |= self.problem == Source.problem
-            self.report(f"cannot read Redis at {redacted(self._settings.url)}: {error}")
+            self.report(_complaint(self._settings, error))
         else:
             self.recovered |= outage
             self.report(None)

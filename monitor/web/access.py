@@ -11,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from monitor.settings import Address, Settings
+from monitor.settings import Address
+from monitor.web.report import Served
 
 
 def refusal(request: Request, error: Exception) -> Response:
@@ -20,11 +21,10 @@ def refusal(request: Request, error: Exception) -> Response:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, daemon: Served, public: Collection[str]) -> None:
         """The `public` paths need no token, so that Prometheus and health checks need none."""
         self._app, self._public = app, public
-        self._loopback = settings.listen.is_loopback
-        self._token = settings.token.get_secret_value().encode() if settings.token else None
+        self._daemon = daemon
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -32,18 +32,20 @@ class Guard:
         await (refusal(request, error) if error else self._app)(scope, receive, send)
 
     def _objection(self, request: Request) -> HTTPException | None:
-        headers = request.headers
+        headers, settings = request.headers, self._daemon.settings
+        loopback = settings.listen.is_loopback
+        token = settings.token.get_secret_value().encode() if settings.token else None
         # Browsers send these and programs do not. A browser would also send a remembered token.
         if request.method not in ("GET", "HEAD") and {"origin", "sec-fetch-site"} & set(headers):
             return HTTPException(403, "web pages may not post to monitor")
         # A site can point its own name at 127.0.0.1, and so read what is served there.
-        if self._loopback and not self._token and not _is_local(headers.get("host", "localhost")):
+        if loopback and not token and not _is_local(headers.get("host", "localhost")):
             return HTTPException(403, "use localhost; any other name needs `token` to be set")
         if request.scope["path"] in self._public:
             return None
-        if not self._token:
-            return None if self._loopback else HTTPException(403, "set `token` to serve this here")
-        if secrets.compare_digest(_offered(headers.get("authorization", "")), self._token):
+        if not token:
+            return None if loopback else HTTPException(403, "set `token` to serve this here")
+        if secrets.compare_digest(_offered(headers.get("authorization", "")), token):
             return None
         challenge = {"WWW-Authenticate": 'Basic realm="monitor: the token is the password"'}
         return HTTPException(401, "send the token, as `Authorization: Bearer TOKEN`", challenge)

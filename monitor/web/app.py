@@ -1,27 +1,37 @@
 """The routes."""
 
-from collections.abc import Callable
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from monitor.settings import Settings
 from monitor.sources.item import printable
+from monitor.stages import STAGE_SECONDS
 from monitor.web.access import Guard, refusal
-from monitor.web.ingest import Ingest, Targets
+from monitor.web.api import Api
+from monitor.web.ingest import Ingest
 from monitor.web.metrics import MonitorCollector
-from monitor.web.report import Report
+from monitor.web.report import Served
+
+PAGE = Path(__file__).with_name("page")
+PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",
+}
 
 
-def build_app(settings: Settings, report: Callable[[], Report], targets: Targets) -> ASGIApp:
+def build_app(daemon: Served) -> ASGIApp:
+    disable_created_metrics()
     registry = CollectorRegistry()
-    registry.register(MonitorCollector(report))
+    registry.register(MonitorCollector(daemon.report))
+    registry.register(STAGE_SECONDS)
     ProcessCollector(registry=registry)
 
     async def metrics(request: Request) -> Response:
@@ -29,17 +39,26 @@ def build_app(settings: Settings, report: Callable[[], Report], targets: Targets
         return Response(encode(registry), media_type=media_type)
 
     async def healthz(request: Request) -> Response:
-        return _verdict(["scoring is stuck"] if report().stuck else [])
+        return _verdict(["scoring is stuck"] if daemon.report().stuck else [])
 
     async def readyz(request: Request) -> Response:
-        return _verdict(report().problems)
+        return _verdict(daemon.report().problems)
 
     public = [Route(f"/{view.__name__}", view) for view in (metrics, healthz, readyz)]
     private = [
-        Route("/api/v1/streams/{stream:path}/images", Ingest(targets).post, methods=["POST"])
+        Route("/api/v1/streams/{stream:path}/images", Ingest(daemon).post, methods=["POST"]),
+        *Api(daemon).routes(),
+        *(_page_route(file) for file in PAGE.iterdir() if file.suffix in PAGE_TYPES),
     ]
     app = Starlette(routes=public + private, exception_handlers={HTTPException: refusal})
-    return Guard(app, settings, {route.path for route in public})
+    return Guard(app, daemon, {route.path for route in public})
+
+
+def _page_route(file: Path) -> Route:
+    async def send(request: Request) -> Response:
+        return FileResponse(file, headers=PAGE_HEADERS, media_type=PAGE_TYPES[file.suffix])
+
+    return Route("/" + file.name.removesuffix("index.html"), send)
 
 
 def _verdict(problems: list[str]) -> Response:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator
 from datetime import datetime
 
 from starlette.concurrency import run_in_threadpool
@@ -16,11 +16,9 @@ from starlette.responses import JSONResponse, Response
 from monitor.errors import some
 from monitor.sources.http import HttpSource, SpoolFull
 from monitor.sources.item import printable
+from monitor.web.report import Served
 from storage.database import StorageError
 from storage.records import Spooled
-
-Targets = Callable[[], Mapping[tuple[str, str], HttpSource] | None]
-"""By model and stream. None while the daemon starts or stops."""
 
 MAX_REQUEST_BYTES, MAX_IMAGES, MAX_ID_LENGTH = 128 * 2**20, 1000, 1000
 UPLOADS_AT_ONCE, UPLOAD_SECONDS = 8, 120
@@ -29,19 +27,21 @@ LATER = {"Retry-After": "5"}
 
 
 class Ingest:
-    def __init__(self, targets: Targets) -> None:
-        self._targets = targets
+    def __init__(self, daemon: Served) -> None:
+        self._daemon = daemon
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
     async def post(self, request: Request) -> Response:
-        source, made_at = self._source(request), _time(request.query_params.get("time"))
+        self._source(request)
+        made_at = _time(request.query_params.get("time"))
         _check_size(int(request.headers.get("content-length", 0)))
         async with self._turns:
             try:
                 async with asyncio.timeout(UPLOAD_SECONDS):
                     named = await _read_images(request)
                 images = [Spooled(_checked_id(key), made_at, data) for key, data in named]
-                accepted = await run_in_threadpool(source.accept, images)
+                # Looked up again, since a reload may have come during the upload.
+                accepted = await run_in_threadpool(self._source(request).accept, images)
             except (TimeoutError, ClientDisconnect) as error:
                 raise HTTPException(408, "the upload did not finish") from error
             except SpoolFull as error:
@@ -54,8 +54,8 @@ class Ingest:
         )
 
     def _source(self, request: Request) -> HttpSource:
-        if (targets := self._targets()) is None:
-            raise HTTPException(503, "monitor is starting or stopping", LATER)
+        if (targets := self._daemon.posted_to) is None:
+            raise HTTPException(503, "monitor is starting, reloading or stopping", LATER)
         stream, model = request.path_params["stream"], request.query_params.get("model")
         matches = [names for names in targets if names[1] == stream and model in (None, names[0])]
         if not matches:

@@ -1,15 +1,23 @@
 """Prometheus metrics, built at each scrape: a figure that does not exist is absent, not 0."""
 
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from platform import python_version
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from monitor.web.report import Report, StreamReport
 from monitor.window_gauges import WINDOW_GAUGES
+from storage.records import LabelResult
 
 Labels = dict[str, str]
 
+BUILD = {
+    "version": version("autoeval-monitor"),
+    "python": python_version(),
+    "torch": version("torch"),
+}
 HELP = {
     **{gauge.name: gauge.help for gauge in WINDOW_GAUGES},
     "monitor_estimator_accuracy_ratio": "Each estimator's figure.",
@@ -24,6 +32,14 @@ HELP = {
     "monitor_alert_firing": "Whether the rule fires.",
     "monitor_pending_notifications": "Notifications that wait to be delivered.",
     "monitor_unwatched_folders": "Subfolders that hold images and got no stream.",
+    "monitor_labelled_images": "Late labels: all of them, or those of the newest random sample.",
+    "monitor_measured_accuracy_ratio": "Accuracy on those labels alone.",
+    "monitor_combined_accuracy_ratio": "The sample's labels and the estimates together.",
+    "monitor_combined_accuracy_lower_ratio": "Low end of its 90% interval.",
+    "monitor_combined_accuracy_upper_ratio": "High end of its 90% interval.",
+    "monitor_config_reload_ok": "Whether the last reload took effect.",
+    "monitor_build_info": "The versions that run.",
+    "monitor_bundle_info": "The bundle that scores a model.",
     "monitor_ready": "Whether /readyz answers 200.",
 }
 
@@ -44,12 +60,17 @@ class MonitorCollector(Collector):
 
 def _samples(report: Report) -> Iterator[tuple[str, Labels, float]]:
     yield "monitor_ready", {}, not report.problems
+    yield "monitor_config_reload_ok", {}, report.reload_ok
+    yield "monitor_build_info", BUILD, 1
+    for model, bundle in report.bundles.items():
+        yield "monitor_bundle_info", {"model": model, "bundle": bundle}, 1
     yield "monitor_unwatched_folders", {}, report.unwatched_folders
     for channel, count in report.pending_notifications.items():
         yield "monitor_pending_notifications", {"channel": channel}, count
     for stream in report.streams:
         names = {"model": stream.snapshot.stream.model, "stream": stream.snapshot.stream.stream}
-        for name, labels, value in _stream_samples(stream):
+        labelled = report.label_results.get(stream.snapshot.stream.id)
+        for name, labels, value in (*_stream_samples(stream), *_label_samples(labelled)):
             yield name, names | labels, value
 
 
@@ -73,3 +94,18 @@ def _stream_samples(report: StreamReport) -> Iterator[tuple[str, Labels, float]]
     for rule, state in snapshot.alerts.items():
         # What people were told: Prometheus must not page on a catch-up's past either.
         yield "monitor_alert_firing", {"rule": rule}, state.announced
+
+
+def _label_samples(result: LabelResult | None) -> list[tuple[str, Labels, float]]:
+    if not result:
+        return []
+    samples = [
+        ("monitor_labelled_images", {"labels": "all"}, result.labelled),
+        ("monitor_labelled_images", {"labels": "sample"}, result.sampled),
+        ("monitor_measured_accuracy_ratio", {"labels": "all"}, result.labelled_accuracy),
+        ("monitor_measured_accuracy_ratio", {"labels": "sample"}, result.measured_accuracy),
+        ("monitor_combined_accuracy_ratio", {}, result.combined_accuracy),
+        ("monitor_combined_accuracy_lower_ratio", {}, result.lower),
+        ("monitor_combined_accuracy_upper_ratio", {}, result.upper),
+    ]
+    return [(name, labels, value) for name, labels, value in samples if value is not None]

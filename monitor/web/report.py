@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from monitor.settings import Settings
 from monitor.snapshot import Snapshot
+from monitor.sources.http import HttpSource
+from storage.database import Database
+from storage.records import LabelResult
 
 
 @dataclass(frozen=True)
@@ -22,9 +27,30 @@ class Report:
     """Those of no one stream."""
     stuck: bool = False
     unwatched_folders: int = 0
+    reload_ok: bool = True
+    label_results: Mapping[int, LabelResult] = field(default_factory=dict)
+    """By stream id."""
+    bundles: Mapping[str, str] = field(default_factory=dict)
+    """Their ids, by model."""
 
     @property
     def problems(self) -> list[str]:
         stuck = "scoring is stuck" if self.stuck else None
         of_streams = (each.problem for each in self.streams)
         return list(dict.fromkeys(filter(None, (stuck, *self.own_problems, *of_streams))))
+
+
+class Served(Protocol):
+    """The daemon, as its routes see it. A reload changes all of these."""
+
+    settings: Settings
+
+    @property
+    def database(self) -> Database | None:
+        """None while it starts, reloads or stops."""
+
+    @property
+    def posted_to(self) -> Mapping[tuple[str, str], HttpSource] | None:
+        """By model and stream."""
+
+    def report(self) -> Report: ...

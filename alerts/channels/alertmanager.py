@@ -1,0 +1,40 @@
+"""Alerts in Alertmanager's API v2."""
+
+import time
+
+from alerts.channels.webhook import post_json
+from alerts.message import FIGURES, TEST_RULE, Message
+from storage.records import iso_time
+
+# Alertmanager calls an alert resolved when this runs out. That must not be how a dead daemon looks.
+LIFE_SECONDS, TEST_LIFE_SECONDS = 86400, 300
+
+
+class AlertmanagerChannel:
+    remind_every: float | None = 60
+    """It keeps alerts in memory only, and forgets them at a restart."""
+
+    def __init__(self, name: str, url: str) -> None:
+        self.name = f"alertmanager:{name}"
+        self._url = url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
+
+    def send(self, message: Message) -> None:
+        life = TEST_LIFE_SECONDS if message["rule"] == TEST_RULE else LIFE_SECONDS
+        firing = message["status"] == "firing"
+        summary, _, description = message["text"].partition("\n")
+        figures = {name: f"{message[name]:.4f}" for name in FIGURES if message[name] is not None}
+        alert = {
+            # Labels are an alert's identity, so nothing that changes may be among them.
+            "labels": {
+                "alertname": message["rule"],
+                "model": message["model"],
+                "stream": message["stream"],
+                "service": "monitor",
+                "severity": "critical",
+            },
+            "annotations": {"summary": summary, "description": description, **figures},
+            "startsAt": min(message["since"], message["at"]),
+            "endsAt": iso_time(time.time() + life * firing),
+            "generatorURL": message["link"],
+        }
+        post_json(self._url, [alert])

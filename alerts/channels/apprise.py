@@ -1,0 +1,55 @@
+"""Slack, e-mail, PagerDuty and the rest, through Apprise."""
+
+import hashlib
+import logging
+import re
+
+import apprise
+
+from alerts.channels.base import Undelivered
+from alerts.message import Message
+
+TIMEOUT_SECONDS = 20
+
+# Its messages can quote a URL, or the reply to one.
+logging.getLogger("apprise").propagate = False
+
+
+class AppriseChannel:
+    remind_every: float | None = None
+
+    def __init__(self, name: str, url: str) -> None:
+        """Raises `ValueError` for a URL that Apprise does not know."""
+        self.name, self._url = f"apprise:{name}", url
+        if apprise.Apprise.instantiate(url) is None:
+            raise ValueError(f"apprise.{name}.url is not a URL that Apprise knows")
+
+    def send(self, message: Message) -> None:
+        firing = message["status"] == "firing"
+        title = "{} {rule} on {model}/{stream}".format(message["status"].upper(), **message)
+        body = message["text"].removeprefix(f"{title}: ").removesuffix(message["link"])
+        with apprise.Apprise(self._url_for(message)).notify(
+            _inert(body) + message["link"],
+            _inert(title),
+            apprise.NotifyType.FAILURE if firing else apprise.NotifyType.SUCCESS,
+            apprise.NotifyFormat.TEXT,
+            timeout=TIMEOUT_SECONDS,
+            log_level=logging.WARNING,
+        ) as result:
+            if not result:
+                statuses = re.findall(r"error=(\d{3})\b", " ".join(map(str, result.logs())))
+                reason = f"HTTP {statuses[-1]}" if statuses else "it was not reached, or refused"
+                raise Undelivered(reason, retry=True)
+
+    def _url_for(self, message: Message) -> str:
+        """Left to itself, PagerDuty would open a second incident to say that one is over."""
+        if not self._url.lower().startswith("pagerduty://"):
+            return self._url
+        alert = repr([message[name] for name in ("model", "stream", "rule")])
+        key = hashlib.sha256(alert.encode()).hexdigest()
+        return f"{self._url}{'&' if '?' in self._url else '?'}action=map&dedup={key}"
+
+
+def _inert(text: str) -> str:
+    """A stream or class called `<!channel>`, `@all` or `[a](b)` must mention and link nothing."""
+    return re.sub(r"([<@\]]|:(?=//))", "\\1\u200b", text)

@@ -1,0 +1,10 @@
+route:
+  receiver: on-call
+  group_by: [alertname, model, stream]
+  group_wait: 10s
+  group_interval: 60s
+
+receivers:
+  # Until a receiver is filled in, alerts show only on Alertmanager's own page.
+  - name: on-call
+    # webhook_configs: [{ url: "https://alerts.example.com/monitor" }]

@@ -1,5 +1,0 @@
-scrape_configs:
-  - job_name: monitor
-    scrape_interval: 15s
-    static_configs:
-      - targets: ["127.0.0.1:9753"]

@@ -1,0 +1,45 @@
+# What a daemon cannot be relied on to say about itself.
+groups:
+  - name: monitor-health
+    rules:
+      - alert: MonitorDown
+        expr: up{job="monitor"} == 0 or absent(up{job="monitor"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: monitor does not answer, so nobody is watching accuracy
+
+      - alert: MonitorNotReady
+        expr: monitor_ready == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: monitor is not ready, and /readyz says why
+
+      - alert: MonitorSourceDown
+        expr: monitor_source_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}/{{ $labels.stream }} cannot read its source"
+
+      - alert: MonitorNotificationsStuck
+        expr: monitor_pending_notifications > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "alerts are not reaching {{ $labels.channel }}"
+
+      - alert: MonitorLosingImages
+        expr: increase(monitor_images_total{outcome="lost"}[15m]) > 0
+        for: 20m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }}/{{ $labels.stream }} drops images before they are scored"
+
+      - alert: MonitorReloadFailed
+        expr: monitor_config_reload_ok == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: monitor runs on its old config, and the new one would stop it at a restart

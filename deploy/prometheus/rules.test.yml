@@ -1,0 +1,78 @@
+# promtool test rules rules.test.yml
+rule_files: [health.rules.yml, relay.rules.yml]
+
+tests:
+  - name: a daemon that stays down pages, and a restart does not
+    interval: 1m
+    input_series:
+      - { series: 'up{job="monitor", instance="a"}', values: "1 0 1 1 0 0 0 0" }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: MonitorDown, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: MonitorDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: monitor, instance: a }
+            exp_annotations: &down
+              summary: monitor does not answer, so nobody is watching accuracy
+
+  - name: a daemon that is not scraped at all pages
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: MonitorDown
+        exp_alerts:
+          - { exp_labels: { severity: critical, job: monitor }, exp_annotations: *down }
+
+  - name: faults that last
+    interval: 1m
+    input_series:
+      - { series: monitor_ready, values: "0x30" }
+      - { series: monitor_config_reload_ok, values: "0x30" }
+      - { series: 'monitor_source_up{model="m", stream="down"}', values: "0x30" }
+      - { series: 'monitor_source_up{model="m", stream="up"}', values: "1x30" }
+      - { series: 'monitor_pending_notifications{channel="webhook:a"}', values: "1x30" }
+      - { series: 'monitor_pending_notifications{channel="log"}', values: "0x30" }
+      - { series: 'monitor_images_total{model="m", stream="s", outcome="lost"}', values: "0+5x30" }
+      - { series: 'monitor_images_total{model="m", stream="t", outcome="lost"}', values: "0 9x29" }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: MonitorNotReady, exp_alerts: [] }
+      - eval_time: 25m
+        alertname: MonitorNotReady
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "monitor is not ready, and /readyz says why" }
+      - eval_time: 25m
+        alertname: MonitorSourceDown
+        exp_alerts:
+          - exp_labels: { severity: warning, model: m, stream: down }
+            exp_annotations: { summary: m/down cannot read its source }
+      - eval_time: 25m
+        alertname: MonitorNotificationsStuck
+        exp_alerts:
+          - exp_labels: { severity: critical, channel: "webhook:a" }
+            exp_annotations: { summary: "alerts are not reaching webhook:a" }
+      - eval_time: 25m
+        alertname: MonitorLosingImages
+        exp_alerts:
+          - exp_labels: { severity: warning, model: m, stream: s, outcome: lost }
+            exp_annotations: { summary: m/s drops images before they are scored }
+      - eval_time: 25m
+        alertname: MonitorReloadFailed
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: monitor runs on its old config, and the new one would stop it at a restart
+
+  - name: an alert is passed on, lasts through a restart, and resolves
+    interval: 1m
+    input_series:
+      - series: 'monitor_alert_firing{model="m", stream="s", rule="accuracy_drop"}'
+        values: "0 1 stale _ 1 0"
+    alert_rule_test:
+      - { eval_time: 0m, alertname: MonitorAlert, exp_alerts: [] }
+      - eval_time: 3m
+        alertname: MonitorAlert
+        exp_alerts:
+          - exp_labels: { severity: critical, model: m, stream: s, rule: accuracy_drop }
+            exp_annotations: { summary: accuracy_drop on m/s }
+      - { eval_time: 5m, alertname: MonitorAlert, exp_alerts: [] }

@@ -1,0 +1,1 @@
+"""Late labels: measured accuracy, and its combination with the estimates."""

@@ -1,0 +1,29 @@
+"""Logs, on stderr: plain lines, or one JSON object a line."""
+
+import json
+import logging
+
+from storage.records import iso_time
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {
+                "time": iso_time(record.created),
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "message": super().format(record),
+            }
+        )
+
+
+def set_up_logging(form: str = "plain") -> None:
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if form == "json" else plain)
+    # Libraries stay quiet: httpx would log webhook URLs, which hold secrets.
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.captureWarnings(form == "json")
+    for package in ("monitor", "alerts", "storage"):
+        logging.getLogger(package).setLevel(logging.INFO)

@@ -1,0 +1,14 @@
+"""How long each stage of the daemon's work takes."""
+
+from prometheus_client import Histogram
+
+STAGE_SECONDS = Histogram(
+    "monitor_stage_seconds",
+    "Time for one turn of a stage.",
+    ["stage"],
+    buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30),
+    registry=None,
+)
+ADMIT, MEASURE, ESTIMATE, STORE = map(
+    STAGE_SECONDS.labels, ("admit", "measure", "estimate", "store")
+)

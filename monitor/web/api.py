@@ -1,0 +1,162 @@
+"""The JSON behind the status page. Times are seconds since the epoch."""
+
+import base64
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from alerts.channels.log import LogChannel
+from monitor.explanation import explain
+from monitor.snapshot import take_snapshot
+from monitor.sources.item import printable
+from monitor.web.report import Served
+from storage import alerting, browsing, history, labels
+from storage.database import StorageError
+from storage.records import Stream
+
+View = Callable[[Connection, Request], object]
+MAX_ROWS, MAX_ID = 2000, 2**63 - 1
+
+
+class Api:
+    def __init__(self, daemon: Served) -> None:
+        self._daemon = daemon
+
+    def routes(self) -> list[Route]:
+        views: dict[str, View] = {
+            "histories": self._histories,
+            "histories/{id:int}/series": _series,
+            "histories/{id:int}/windows": _windows,
+            "histories/{id:int}/alerts": _alerts,
+            "windows/{id:int}": _window,
+        }
+        return [
+            Route(f"/api/v1/{path}", partial(self._answer, view)) for path, view in views.items()
+        ]
+
+    def _answer(self, view: View, request: Request) -> Response:
+        if not (database := self._daemon.database):
+            raise HTTPException(503, "monitor is starting, reloading or stopping")
+        try:
+            with database.reading() as connection:
+                return JSONResponse(
+                    view(connection, request), headers={"Cache-Control": "no-store"}
+                )
+        except StorageError as error:
+            raise HTTPException(503, printable(str(error))) from error
+
+    def _histories(self, connection: Connection, request: Request) -> object:
+        report, label_results = self._daemon.report(), labels.results(connection)
+        running = {each.snapshot.stream.id: each for each in report.streams}
+
+        def describe(stream: Stream) -> dict[str, Any]:
+            own = running.get(stream.id)
+            snapshot = own.snapshot if own else take_snapshot(connection, stream)
+            latest, labelled = snapshot.last_estimate, label_results.get(stream.id)
+            return asdict(stream) | {
+                "origin": stream.origin,
+                "running": own is not None,
+                "problem": printable(own.problem) if own and own.problem else None,
+                "backlog": own.backlog if own else None,
+                "first_window_at": browsing.first_time(connection, stream.id),
+                "latest": vars(latest) | {"classes": {}} if latest else None,
+                "firing": [
+                    {"rule": rule, "since": state.since, "summary": state.summary}
+                    for rule, state in snapshot.alerts.items()
+                    if state.announced
+                ],
+                "labels": asdict(labelled) if labelled else None,
+            }
+
+        return {
+            "now": time.time(),
+            "problems": list(map(printable, report.problems)),
+            "histories": list(map(describe, history.list_streams(connection))),
+        }
+
+
+def _series(connection: Connection, request: Request) -> object:
+    stream = _stream(connection, request)
+    first = browsing.first_time(connection, stream.id) or 0
+    span = (_number(request, "since", first), _number(request, "until", time.time()))
+    return browsing.series(connection, stream.id, span, _count(request, "points", 400))
+
+
+def _windows(connection: Connection, request: Request) -> object:
+    span = (_number(request, "since", -math.inf), _number(request, "until", math.inf))
+    if (order := request.query_params.get("order", "newest")) not in ("newest", "lowest"):
+        raise HTTPException(400, "order is newest or lowest")
+    stream, most = _stream(connection, request), _count(request, "limit", 100)
+    found = browsing.between(connection, stream.id, span, most, lowest=order == "lowest")
+    return [{"id": each.id, **vars(each.result)} for each in found]
+
+
+def _alerts(connection: Connection, request: Request) -> object:
+    stream = _stream(connection, request)
+    return alerting.past_messages(
+        connection, stream, LogChannel.name, _count(request, "limit", 200)
+    )
+
+
+def _window(connection: Connection, request: Request) -> object:
+    number = request.path_params["id"]
+    if not (window := browsing.window(connection, min(number, MAX_ID))):
+        raise HTTPException(404, f"there is no window {number}")
+    given = {each.position: each for each in labels.of_window(connection, window.id)}
+    return {
+        "id": window.id,
+        "history": window.stream_id,
+        **vars(window.result),
+        "explanation": asdict(explain(connection, window)),
+        "labelled": len(given),
+        "labelled_right": sum(each.label == each.predicted for each in given.values()),
+        "errors": browsing.errors_of(connection, window.id, 20),
+        "likely_wrong": [
+            {
+                "key": each.key,
+                "predicted": each.predicted,
+                "chance": each.chance,
+                "label": given[each.position].label if each.position in given else None,
+                "thumbnail": _data_url(each.data),
+            }
+            for each in browsing.thumbnails_of(connection, window.id)
+        ],
+    }
+
+
+def _data_url(picture: bytes) -> str:
+    kind = "png" if picture.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
+def _stream(connection: Connection, request: Request) -> Stream:
+    number = request.path_params["id"]
+    if not (stream := history.find_stream(connection, min(number, MAX_ID))):
+        raise HTTPException(404, f"there is no history {number}")
+    return stream
+
+
+def _number(request: Request, name: str, default: float) -> float:
+    if (text := request.query_params.get(name)) is None:
+        return default
+    try:
+        if abs(number := float(text)) < 1e12:
+            return number
+    except ValueError:
+        pass
+    raise HTTPException(400, f"{name} is a number; times are seconds since 1970")
+
+
+def _count(request: Request, name: str, default: int) -> int:
+    if not 1 <= (count := _number(request, name, default)) <= MAX_ROWS:
+        raise HTTPException(400, f"{name} is from 1 to {MAX_ROWS}")
+    return int(count)

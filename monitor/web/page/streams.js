@@ -1,0 +1,145 @@
+// The list of streams, and one stream by itself. A stream is its live history and its backfills.
+
+import { chart } from "./chart.js";
+import { ago, api, card, faint, html, interval, moment, percent, table } from "./dom.js";
+
+const RANGES = { "1 h": 3600, "24 h": 86400, "7 d": 604800, "30 d": 2592000, all: null };
+const PAGE_SIZE = 12;
+const view = { range: "all", zoom: null, filter: "", shown: PAGE_SIZE };
+
+function change(changes) {
+  Object.assign(view, changes);
+  dispatchEvent(new Event("redraw"));
+}
+
+export function streamsOf(histories) {
+  const groups = Map.groupBy(histories, ({ model, stream }) => JSON.stringify([model, stream]));
+  return [...groups.values()].map((all) => ({ name: `${all[0].model} / ${all[0].stream}`, main: all[0], all }));
+}
+
+function spanOf(stream, now) {
+  if (view.zoom) return view.zoom;
+  if (RANGES[view.range]) return [now - RANGES[view.range], now];
+  const first = Math.min(now, ...stream.all.map((each) => each.first_window_at ?? now));
+  const last = stream.main.origin === "live" ? now : Math.max(first, ...stream.all.map((each) => each.latest?.last_image_at ?? 0));
+  const margin = Math.max((last - first) / 100, 1);
+  return [first - margin, last + margin];
+}
+
+// From messages, the newest first, to the stretches in which a rule fired.
+function episodes(messages, now) {
+  const ends = {}, seconds = (text) => Date.parse(text) / 1000;
+  return messages.flatMap((message) => {
+    const end = ends[message.rule];
+    ends[message.rule] = seconds(message.at);
+    return message.status === "firing" ? [{ ...message, from: seconds(message.since), to: end ?? now, over: Boolean(end) }] : [];
+  });
+}
+
+export function badges(history) {
+  const badge = (kind, text) => html("span", { class: `badge ${kind}` }, text);
+  const found = history.firing.map(({ rule }) => badge("bad", rule));
+  if (history.problem) found.push(badge("bad", "source down"));
+  if (!history.running) found.push(badge("", history.origin === "live" ? "not run by this daemon" : "backfill"));
+  return found.length ? found : [history.latest ? badge("good", "no alert") : badge("", "no estimate yet")];
+}
+
+function labelLine({ labels }) {
+  if (!labels) return null;
+  const parts = [];
+  if (labels.sampled) {
+    parts.push(
+      `A random sample of ${labels.sampled} labels measures ${percent(labels.measured_accuracy)} where the estimate is ` +
+      `${percent(labels.estimated_accuracy)}; combined, ${percent(labels.combined_accuracy)} (${interval(labels)}).`);
+  }
+  if (labels.labelled > labels.sampled) {
+    parts.push(`All ${labels.labelled} labels, however they were chosen: ${percent(labels.labelled_accuracy)}.`);
+  }
+  if (labels.awaited) parts.push(`The newest sample awaits ${labels.awaited} labels.`);
+  return html("p", {}, parts.join(" "));
+}
+
+async function streamCard(stream, now) {
+  const { main, all } = stream, span = spanOf(stream, now), latest = main.latest;
+  const width = document.querySelector("main").clientWidth - 34;
+  const range = { since: span[0], until: span[1] };
+  const lines = await Promise.all(all.map(async (history) => ({
+    history,
+    points: await api(`histories/${history.id}/series`, { ...range, points: Math.ceil(width / 3) }),
+    alerts: history.origin === "live" ? episodes(await api(`histories/${history.id}/alerts`), now) : [],
+  })));
+  const onPick = async ({ history, point }) => {
+    const [lowest] = await api(`histories/${history.id}/windows`, { since: point.first, until: point.last, order: "lowest", limit: 1 });
+    location.hash = `#/windows/${lowest.id}`;
+  };
+  const element = html(
+    "section",
+    { class: main.firing.length ? "card firing" : "card" },
+    html("div", { class: "row" },
+      html("h2", {}, html("a", { href: `#/histories/${main.id}` }, stream.name)),
+      badges(main),
+      latest && html("span", { class: "figure push" }, percent(latest.estimated_accuracy)),
+      latest && faint(`${interval(latest)} · reference ${percent(latest.reference_accuracy)} · ${ago(now - latest.last_image_at)}`)),
+    main.problem && html("p", { class: "bad" }, main.problem),
+    main.firing.map(({ since, summary }) => html("p", { class: "bad" }, `Since ${moment(since)}: ${summary}`)),
+    all.map(labelLine),
+    html("div", { class: "chart" }, chart(lines, span, width, { onZoom: (zoom) => change({ zoom }), onPick })),
+  );
+  return { element, lines, range };
+}
+
+const filter = html("input", { type: "search", placeholder: "Find a stream", "aria-label": "Find a stream" });
+filter.oninput = () => change({ filter: filter.value.toLowerCase() });
+
+function controls(...more) {
+  const button = (range) => html("button", { "aria-pressed": !view.zoom && view.range === range, onclick: () => change({ range, zoom: null }) }, range);
+  const key = (name, text) => html("span", { class: name }, text);
+  return html("div", { class: "row controls" },
+    Object.keys(RANGES).map(button),
+    more,
+    html("span", { class: "row legend push" },
+      key("live", "━ estimate, 90% band"), key("backfill", "━ backfill"), key("top1", "─ SimCLR top-1"),
+      key("faint", "╌ reference"), key("labelled", "┼ with labels"), key("bad", "▮ alert")));
+}
+
+export async function overview({ histories, now }) {
+  const urgency = ({ main }) => 2 * (main.firing.length > 0) + Boolean(main.problem);
+  const streams = streamsOf(histories);
+  const matching = streams.filter(({ name }) => name.toLowerCase().includes(view.filter)).sort((a, b) => urgency(b) - urgency(a));
+  const cards = await Promise.all(matching.slice(0, view.shown).map((stream) => streamCard(stream, now)));
+  const rest = matching.length - cards.length;
+  return [
+    controls(streams.length > 3 && filter),
+    ...cards.map(({ element }) => element),
+    rest > 0 && html("button", { onclick: () => change({ shown: view.shown + PAGE_SIZE }) }, `Show more (${rest} left)`),
+    html("p", { class: "faint" }, streams.length ? "Click a chart to open a window. Drag to zoom." : "There are no streams yet."),
+  ];
+}
+
+export async function streamPage({ histories, now }, id) {
+  const stream = streamsOf(histories).find(({ all }) => all.some((each) => each.id === id));
+  if (!stream) throw new Error(`there is no history ${id}`);
+  const { element, lines, range } = await streamCard(stream, now);
+  const alerts = lines.flatMap((line) => line.alerts).slice(0, 20);
+  const windowsOf = async (history) => {
+    const rows = (await api(`histories/${history.id}/windows`, { ...range, limit: 20 })).map((each) => [
+      html("a", { href: `#/windows/${each.id}` }, moment(each.last_image_at)),
+      percent(each.estimated_accuracy), each.lower == null ? "too few images" : interval(each),
+      percent(each.contrastive_accuracy), each.images, each.unreadable,
+    ]);
+    const counts = ["scored", "unreadable", "skipped", "lost", "backlog"].filter((name) => history[name]);
+    return card(
+      history.origin === "live" ? "Newest windows" : `Backfilled by bundle ${history.backfill_bundle}`,
+      html("p", { class: "faint" }, counts.map((name) => `${history[name].toLocaleString()} ${name}`).join(" · ")),
+      table(["Time", "Estimate", "90% interval", "SimCLR top-1", "Images", "Unreadable"], rows));
+  };
+  return [
+    controls(),
+    element,
+    alerts.length > 0 && card("Alerts", table(["Rule", "Since", "Until", "The images"], alerts.map((each) => [
+      html("a", { href: /#.*/.exec(each.link)?.[0] ?? "#/" }, each.rule), moment(each.from),
+      each.over ? moment(each.to) : html("span", { class: "bad" }, "still firing"), each.changes?.join("; "),
+    ]))),
+    ...(await Promise.all(stream.all.map(windowsOf))),
+  ];
+}

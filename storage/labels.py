@@ -1,0 +1,124 @@
+"""Late labels, and the random samples that were drawn for labelling."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, insert, select, tuple_
+
+from storage.records import Label, LabelResult, Population, Stream
+from storage.retention import pruned_up_to
+from storage.tables import images, label_results, labels, samples, windows
+from storage.upsert import upsert
+
+Place = tuple[int, int]
+"""Of an image: its window, and its position there."""
+PLACES_PER_QUERY = 500
+
+_CHANCE = func.coalesce(images.c.probability_correct, images.c.confidence)
+_SCORED = (
+    select(images.c.window_id, images.c.position, windows.c.stream_id, images.c.key)
+    .add_columns(images.c.predicted, _CHANCE.label("chance"))
+    .join_from(windows, images)
+    .where(images.c.predicted.is_not(None))
+)
+_LABELS = select(*(labels.c[name] for name in Label._fields))
+
+
+class Sample(NamedTuple):
+    population: Population
+    members: list[Place]
+
+
+def scored_images(connection: Connection, stream_ids: Collection[int]) -> Iterator[Label]:
+    """Every image that can be labelled, with its label if it has one."""
+    query = _SCORED.where(windows.c.stream_id.in_(stream_ids))
+    yield from (Label(*row) for row in connection.execute(query.execution_options(yield_per=5000)))
+    yield from (
+        Label(*row) for row in connection.execute(_LABELS.where(labels.c.stream_id.in_(stream_ids)))
+    )
+
+
+def images_at(connection: Connection, places: Sequence[Place]) -> dict[Place, Label]:
+    """With their labels, where they have any."""
+    found: dict[Place, Label] = {}
+    for start in range(0, len(places), PLACES_PER_QUERY):
+        part = places[start : start + PLACES_PER_QUERY]
+        for query, table in ((_SCORED, images), (_LABELS, labels)):
+            # SQLite uses the index for a list of windows, and not for a list of pairs.
+            query = query.where(table.c.window_id.in_({window for window, _ in part}))
+            query = query.where(tuple_(table.c.window_id, table.c.position).in_(part))
+            found |= {(row[0], row[1]): Label(*row) for row in connection.execute(query)}
+    return found
+
+
+def bundles_of(connection: Connection, window_ids: Collection[int]) -> dict[int, str]:
+    query = select(windows.c.id, windows.c.bundle)
+    within = windows.c.id.between(min(window_ids), max(window_ids))
+    return {row.id: row.bundle for row in connection.execute(query.where(within))}
+
+
+def population(
+    connection: Connection, stream: Stream, since: float, until: float
+) -> tuple[Population, list[tuple[int, int]]] | None:
+    """The windows in this range that have an estimate and their images, each with its size."""
+    chosen = (
+        windows.c.stream_id == stream.id,
+        windows.c.id > pruned_up_to(connection, stream, images),
+        windows.c.estimated_accuracy.is_not(None),
+        windows.c.last_image_at >= since,
+        windows.c.first_image_at < until,
+    )
+    sizes = select(windows.c.id, windows.c.images).where(*chosen).order_by(windows.c.id)
+    if not (rows := connection.execute(sizes).all()):
+        return None
+    size = sum(row.images for row in rows)
+    first, last, right = connection.execute(
+        select(
+            func.min(windows.c.first_image_at),
+            func.max(windows.c.last_image_at),
+            func.sum(windows.c.estimated_accuracy * windows.c.images),
+        ).where(*chosen)
+    ).one()
+    chance = connection.scalar(select(func.avg(_CHANCE)).join_from(windows, images).where(*chosen))
+    return Population(size, first, last, right / size, chance or 0), [
+        (row.id, row.images) for row in rows
+    ]
+
+
+def add_sample(connection: Connection, stream: Stream, sample: Sample) -> None:
+    row = {"population": sample.population._asdict(), "members": sample.members}
+    connection.execute(insert(samples).values(stream_id=stream.id, **row))
+
+
+def samples_of(connection: Connection, stream_id: int) -> list[Sample]:
+    """The oldest first."""
+    query = select(samples.c.population, samples.c.members).filter_by(stream_id=stream_id)
+    return [
+        Sample(Population(**drawn_from), [(window, position) for window, position in members])
+        for drawn_from, members in connection.execute(query.order_by(samples.c.id))
+    ]
+
+
+def save(connection: Connection, rows: Sequence[Label]) -> None:
+    """They hold copies of what they need, and so outlive the pruning of their images."""
+    upsert(connection, labels, [row._asdict() for row in rows])
+
+
+def of_stream(connection: Connection, stream_id: int) -> list[Label]:
+    return [Label(*row) for row in connection.execute(_LABELS.filter_by(stream_id=stream_id))]
+
+
+def of_window(connection: Connection, window_id: int) -> list[Label]:
+    query = _LABELS.filter_by(window_id=window_id).where(labels.c.label.is_not(None))
+    return [Label(*row) for row in connection.execute(query)]
+
+
+def save_result(connection: Connection, stream_id: int, result: LabelResult) -> None:
+    upsert(connection, label_results, [{"stream_id": stream_id, "result": asdict(result)}])
+
+
+def results(connection: Connection) -> dict[int, LabelResult]:
+    """By stream."""
+    rows = connection.execute(select(label_results))
+    return {row.stream_id: LabelResult(**row.result) for row in rows}

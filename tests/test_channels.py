@@ -1,0 +1,63 @@
+"""`monitor test-alert`, and Apprise against a receiver on loopback."""
+
+import time
+
+import pytest
+from apprise.plugins import pagerduty
+
+from alerts.channels.apprise import AppriseChannel
+from alerts.channels.base import Undelivered
+from alerts.message import Why, compose
+from storage.records import AlertState, Stream
+from tests.helpers import free_port, monitor, window_result
+
+
+def message(firing=True, stream="dock"):
+    names, state = Stream(1, "m", stream, "", 0, 0, 0, 0, 0), AlertState(firing, 0, summary="low")
+    return compose(names, "accuracy_drop", state, window_result(), Why("http://x/#/1"), time.time())
+
+
+def test_a_test_alert_reaches_each_channel_and_names_the_one_that_failed(receiver, tmp_path):
+    (tmp_path / "monitor.toml").write_text(
+        f'webhooks.good.url = "{receiver.url}"\n'
+        f'apprise.chat.url = "{receiver.url.replace("http", "json")}"\n'
+        f'alertmanagers.gone.url = "http://me:s3cret@127.0.0.1:{free_port()}"\n'
+    )
+    done = monitor("test-alert", cwd=tmp_path, check=False)
+    verdicts = [line.split()[:2] for line in done.stdout.splitlines()]
+    assert verdicts == [
+        ["ok", "webhook:good"],
+        ["FAIL", "alertmanager:gone:"],
+        ["ok", "apprise:chat"],
+    ]
+    assert done.returncode == 1
+    assert "s3cret" not in done.stdout + done.stderr
+    assert ["nothing is wrong" in str(each) for each in receiver.messages] == [True, True]
+    monitor("test-alert", "--channel", "good", cwd=tmp_path)
+
+
+def test_a_name_mentions_nobody_in_a_chat_and_the_link_stays_whole(receiver):
+    channel = AppriseChannel("a", receiver.url.replace("http", "json"))
+    channel.send(message(stream="<!channel> @all [a](http://b)"))
+    (sent,) = receiver.messages
+    assert not any(each in sent["title"] + sent["message"] for each in ("<!", "@a", "](", "://b"))
+    assert (sent["type"], sent["message"].splitlines()[-1]) == ("failure", "http://x/#/1")
+
+
+def test_a_failure_is_retried_and_holds_no_secret(receiver, caplog):
+    receiver.status = 503
+    with pytest.raises(Undelivered, match="HTTP 503") as caught:
+        AppriseChannel("a", receiver.url.replace("http", "json")).send(message())
+    assert caught.value.retry
+    assert "s3cret" not in caplog.text
+
+
+def test_pagerduty_resolves_the_incident_that_it_opened(receiver, monkeypatch):
+    for region in pagerduty.PAGERDUTY_API_LOOKUP:
+        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, receiver.url)
+    channel = AppriseChannel("a", "pagerduty://integration@key")
+    for each in (message(), message(stream="other"), message(firing=False)):
+        channel.send(each)
+    first, other, last = receiver.messages
+    assert (first["event_action"], last["event_action"]) == ("trigger", "resolve")
+    assert first["dedup_key"] == last["dedup_key"] != other["dedup_key"]

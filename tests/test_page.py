@@ -1,0 +1,89 @@
+"""The status page, in a real Chromium."""
+
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import insert
+
+from storage import history, tables
+from tests.helpers import program, window_result, write_digits
+
+TOKEN = "0123456789abcdef"
+HOSTILE = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(http_credentials={"username": "", "password": TOKEN})
+        page.faults, page.hosts = [], set()
+        page.on("pageerror", lambda error: page.faults.append(error))
+        page.on(
+            "request",
+            lambda request: page.hosts.update(re.findall("//([^/]+)", request.url[:40])[:1]),
+        )
+        yield page
+        assert page.faults == []
+        browser.close()
+
+
+def test_from_the_list_to_the_images_behind_an_alert(page, watch, incoming):
+    daemon = watch("--window", 200, "--stream", HOSTILE, environment={"MONITOR_TOKEN": TOKEN})
+    for path in ("/", "/app.js", "/api/v1/histories", "/api/v1/windows/1"):
+        assert daemon.get(path).status_code == 401
+    write_digits(incoming, 200)
+    daemon.wait_for_scored(200)
+    write_digits(incoming / HOSTILE, 200, severity=1)
+    daemon.wait_for_scored(400)
+
+    page.goto(f"http://{daemon.address}/")
+    expect(page.locator("h2")).to_have_text(f"default / {HOSTILE}")
+    expect(page.locator(".figure")).to_have_text(f"{daemon.metric('estimated_accuracy_ratio'):.1%}")
+    expect(page).to_have_title("(1 firing) monitor")
+    page.locator("h2 a").click()
+    page.get_by_role("link", name="accuracy_drop").click()
+    expect(page.locator("figure")).to_have_count(12)
+    expect(page.locator("figcaption").first).to_contain_text(HOSTILE)
+    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 12
+    expect(page.get_by_text("Against the last healthy window")).to_be_visible()
+    assert page.hosts == {daemon.address}
+
+    daemon.stop()
+    page.go_back()
+    expect(page.get_by_role("alert")).to_contain_text("the daemon does not answer")
+
+
+def test_one_bad_window_in_100_000_shows_and_opens(page, watch, database):
+    start, bad = time.time() - 60 * 100_000, 61_234
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "default", "default", "abc")
+        usual = vars(window_result()) | {"stream_id": stream.id}
+        rows = [usual | {"last_image_at": start + 60 * at} for at in range(100_000)]
+        rows[bad]["estimated_accuracy"] = 0.31
+        connection.execute(insert(tables.windows), rows)
+    daemon = watch()
+    page.goto(f"http://{daemon.address}/")
+    dip = page.locator(".backfill .dips")
+    expect(dip).to_have_attribute("d", re.compile(r"^M[^M]+$"))
+    assert page.evaluate("document.querySelector('main').innerHTML.length") < 200_000
+    box = dip.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + 20
+    page.mouse.move(x - 40, y)
+    page.mouse.down()
+    page.mouse.move(x + 10, y)
+    page.mouse.up()
+    expect(page.locator("[aria-pressed=true]")).to_have_count(0)
+    box = dip.bounding_box()
+    assert box["x"] > x + 100
+    page.mouse.click(box["x"] + box["width"] / 2, y)
+    expect(page.locator(".figure")).to_have_text("31.0%")
+    assert page.url.endswith(f"#/windows/{bad + 1}")
+
+    for path, status in (("windows/0", 404), (f"histories/{10**30}/series", 404)):
+        assert daemon.get(f"/api/v1/{path}").status_code == status
+    for query in ("series?points=0", "series?since=nan", "windows?order=x", "alerts?limit=1e9"):
+        assert daemon.get(f"/api/v1/histories/1/{query}").status_code == 400
