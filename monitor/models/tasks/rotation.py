@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from monitor.imaging.views import nudged
 from monitor.models.network import Outputs
 from monitor.models.tasks.base import Task, TaskSettings
 
@@ -22,9 +23,10 @@ class Rotation(Task):
 
     def partners(self, images: Tensor, draws: Tensor) -> Tensor:
         """Image i takes i quarter turns. Batches are shuffled, so that is a random number."""
-        partners = torch.empty_like(images)
+        # Unmoved, MNIST's digits give their turn away by how they are centred.
+        moved, partners = nudged(images, draws[:, :3]), torch.empty_like(images)
         for turns in range(TURNS):
-            partners[turns::TURNS] = turned(images[turns::TURNS], turns)
+            partners[turns::TURNS] = turned(moved[turns::TURNS], turns)
         return partners
 
     def loss(self, network: nn.Module, inputs: Tensor, outputs: Outputs) -> Tensor:
