@@ -37,7 +37,7 @@ def compose(
     if why.changes:
         lines.append(f"The images: {'; '.join(why.changes)}")
     if why.fallen_classes:
-        fell = "{name} {before:.0%} to {estimated_accuracy:.0%}"
+        fell = "{name} ({before:.0%} to {estimated_accuracy:.0%})"
         lines.append(f"Fell most: {', '.join(fell.format(**each) for each in why.fallen_classes)}")
     return {
         "id": str(uuid.uuid4()),

@@ -1,6 +1,6 @@
 """The alert state machine. Pure: the caller stores the states and sends the changes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from alerts.rules import Level, Observation, Rule, Verdict
@@ -47,7 +47,14 @@ class Policy:
         )
 
 
-def announce(states: States) -> tuple[dict[str, AlertState], list[str]]:
+def announce(
+    states: States, only: Collection[str] | None = None
+) -> tuple[dict[str, AlertState], list[str]]:
     """The states once people have been told, and the rules that they must be told about."""
-    changed = [rule for rule, state in states.items() if state.firing != state.announced]
-    return {rule: replace(state, announced=state.firing) for rule, state in states.items()}, changed
+    changed = [
+        rule
+        for rule, state in states.items()
+        if state.firing != state.announced and (only is None or rule in only)
+    ]
+    told = {rule: replace(states[rule], announced=states[rule].firing) for rule in changed}
+    return {**states, **told}, changed

@@ -118,7 +118,7 @@ def alert_trials(bench: Bench) -> Iterator[tuple[str, bool]]:
 
 
 def label_trials(bench: Bench, images: Labelled) -> list[list[float]]:
-    """For each sample, whether an interval holds the truth, and its half-width: ours, then alone."""
+    """For each sample, if an interval holds the truth, and its half-width: ours, then alone."""
     windows = np.array_split(np.arange(len(images)), max(1, round(len(images) / SIZE)))
     rows = [row for each in windows for row in bench.score(images.take(each)).images]
     chances, right = np.array([row.probability_correct for row in rows]), images.correct

@@ -4,7 +4,8 @@ A DataLoader with a worker a core, Pillow decoding, per-image torchvision transf
 network in eager fp32.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 
 import torch
 from PIL import Image
@@ -14,6 +15,7 @@ from torchvision import transforms
 
 from monitor.imaging.loading import usable_cores
 from monitor.imaging.views import BLUR_ABOVE_SIZE
+from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.scoring.top1 import GROUP_SIZE
 
@@ -42,20 +44,32 @@ class TwoViews(Dataset[tuple[Tensor, Tensor]]):
         return self.clean(image), self.view(image)
 
 
-@torch.no_grad()
-def plain_top1(classifier: Classifier, paths: Sequence[str], device: torch.device) -> float:
-    size = classifier.architecture.preprocessing.size
+def _eager(classifier: Classifier, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """From images to embeddings, with none of our own speed-ups."""
+    if isinstance(classifier.network, Attached):
+        attached = copy.deepcopy(classifier.network).to(device)
+        return lambda images: attached(images.to(device)).embeddings
     network = classifier.architecture.build().eval().to(device)
     network.load_state_dict(classifier.network.state_dict())
 
     def embed(images: Tensor) -> Tensor:
-        # Not `network(images)`, which turns to channels-last: that is one of our own speed-ups.
+        # Not `network(images)`, which turns to channels-last.
         features = network.backbone((images.to(device) - network.mean) / network.std)
         network.class_head(features)
         return torch.nn.functional.normalize(network.simclr_head(features))
 
+    return embed
+
+
+@torch.no_grad()
+def plain_top1(classifier: Classifier, paths: Sequence[str], device: torch.device) -> float:
+    size = classifier.architecture.preprocessing.size
+    embed = _eager(classifier, device)
     loader = DataLoader(
-        TwoViews(paths, size), 256 if size <= 64 else 64, num_workers=usable_cores()
+        TwoViews(paths, size),
+        256 if size <= 64 else 64,
+        num_workers=usable_cores(),
+        pin_memory=device.type == "cuda",
     )
     hits = 0
     for clean, views in loader:

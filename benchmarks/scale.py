@@ -1,6 +1,7 @@
 """How a backfill scales with the archive's size and with workers."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -46,19 +47,26 @@ def write_archive(source: Path, count: int, out: Path) -> Path:
         with tarfile.open(out / f"{start}.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
             for number, path in islice(paths, min(SHARD, count - start)):
                 shard.add(path, f"{number}{Path(path).suffix}")
+    # Or the first commits would wait for these files to reach the disk.
+    os.sync()
     return out
 
 
 def run_backfill(*arguments: object) -> tuple[float, int]:
-    """The whole command, into a new database. Returns its seconds and its peak memory in MiB."""
+    """The whole command, into a new database. Returns its seconds and its peak private MiB."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "monitor", "backfill", "--db", f"{folder}/monitor.db"]
         started = time.perf_counter()
         process = subprocess.Popen([*command, *map(str, arguments)], stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        peak = 0
+        # The kernel's own figure for a child starts at its parent's, and ours has torch loaded.
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max(peak, *map(int, re.findall(r"RssAnon:\s+(\d+)", status)), 0)
+            time.sleep(0.1)
+        if process.returncode:
             raise click.ClickException("the backfill failed")
-        return time.perf_counter() - started, usage.ru_maxrss // 1024
+        return time.perf_counter() - started, peak // 1024
 
 
 @main.command()

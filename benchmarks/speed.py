@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.ceiling import decoding_seconds, passes_seconds
 from benchmarks.plain import plain_top1
 from monitor.bundle.bundle import load_bundle
 from monitor.reporting import table
@@ -31,13 +32,18 @@ def our_top1(scorer: Scorer, folder: Path, limit: int) -> float:
 @click.option("--limit", default=10_000, show_default=True, help="Images a round.")
 @click.option("--rounds", default=3, show_default=True)
 def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
-    loaded = load_bundle(bundle)
-    scorer = Scorer(loaded, estimator="contrastive")
-    paths = [item.path for item in list_images([folder])[:limit]]
+    loaded, items = load_bundle(bundle), list_images([folder])[:limit]
+    preprocessing = loaded.classifier.architecture.preprocessing
+    decoding = decoding_seconds(items, preprocessing)
+    scorers = {name: Scorer(loaded, estimator=name) for name in ("contrastive", "fused")}
+    ceilings = {
+        name: decoding + passes_seconds(each.passes, items, preprocessing, each.batch_size)
+        for name, each in scorers.items()
+    }
+    device = scorers["fused"].device
     sides: dict[str, Callable[[], float]] = {
-        "plain": partial(plain_top1, loaded.classifier, paths, scorer.device),
-        "contrastive": partial(our_top1, scorer, folder, limit),
-        "fused": partial(our_top1, Scorer(loaded), folder, limit),
+        "plain": partial(plain_top1, loaded.classifier, [item.path for item in items], device),
+        **{name: partial(our_top1, each, folder, limit) for name, each in scorers.items()},
     }
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     top1 = {}
@@ -48,11 +54,15 @@ def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
             seconds[name].append(time.perf_counter() - started)
     median = {name: statistics.median(times) for name, times in seconds.items()}
     rows = [
-        (name, f"{len(paths) / took:.0f}", f"{median['plain'] / took:.2f}x", f"{top1[name]:.3f}")
+        (
+            *(name, f"{len(items) / took:.0f}", f"{median['plain'] / took:.2f}x"),
+            *(f"{ceilings[name] / took:.0%}" if name in ceilings else "", f"{top1[name]:.3f}"),
+        )
         for name, took in median.items()
     ]
-    click.echo(f"{len(paths)} images on {scorer.device}, median of {rounds}")
-    click.echo(table(("pipeline", "images/s", "speed", "SimCLR top-1"), rows))
+    click.echo(f"{len(items)} images on {device}, median of {rounds}")
+    click.echo(f"Decoding alone: {len(items) / decoding:.0f} images/s")
+    click.echo(table(("pipeline", "images/s", "speed", "of the ceiling", "SimCLR top-1"), rows))
 
 
 if __name__ == "__main__":

@@ -53,12 +53,12 @@ def load_settings(flags: Flags) -> Settings:
     )
     document = _read(path) if path else {}
     folder = path.parent if path else Path()
-    # The file is checked alone first, so that a complaint names where the bad value is.
-    database = _validate(document, folder, str(path)).db
-    place = locate(database)
-    document["db"] = str(folder / place) if isinstance(place, Path) else database
-    if variables := apply_environment(document, os.environ):
-        _validate(document, folder, ", ".join(variables))
+    variables = apply_environment(document, os.environ)
+    # These are checked before the flags join, so that a complaint names where the bad value is.
+    origin = ", ".join([str(path), *variables] if path else variables)
+    place = locate(database := _validate(document, folder, origin).db)
+    in_file = isinstance(place, Path) and "MONITOR_DB" not in variables
+    document["db"] = str(folder / str(place)) if in_file else database
     document |= _given(db=flags.db)
     document |= _given(
         listen=flags.listen,

@@ -30,7 +30,10 @@ def write_csv(connection: Connection, out: TextIO) -> None:
         out, ["model", "stream", "origin", *(field.name for field in fields(WindowResult))]
     )
     for record in _records(connection):
-        rows.write(record | {name: json.dumps(record[name]) for name in ("estimates", "classes")})
+        rows.write(
+            record
+            | {name: json.dumps(each) for name, each in record.items() if isinstance(each, dict)}
+        )
 
 
 def write_openmetrics(connection: Connection, out: TextIO) -> None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -18,6 +19,7 @@ from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import load_batches
 from monitor.imaging.look import typical
 from monitor.models.device import batch_size_for, pick_device
+from monitor.scoring.lanes import Lanes
 from monitor.scoring.passes import Passes
 from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
@@ -75,13 +77,16 @@ class Scorer:
             else None
         )
         rotations = any(each.estimator.needs_rotations for each in (self._chosen, *self._beside))
-        self._passes = Passes.of(bundle.classifier, self.device, witness, rotations=rotations)
+        self._lanes = Lanes(
+            partial(Passes.of, bundle.classifier, self.device, witness, rotations=rotations)
+        )
+        self.passes = self._lanes.passes
 
     def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""
         preprocessing, small = self._architecture.preprocessing, self._thumbnails
-        for batch in load_batches(items, preprocessing, self.batch_size, thumbnails=small):
-            signals = self._passes(batch.pixels) if len(batch.pixels) else None
+        batches = load_batches(items, preprocessing, self.batch_size, thumbnails=small)
+        for batch, signals in self._lanes(batches):
             rows = count()
             for reading in batch.readings:
                 if reading.error:

@@ -1,6 +1,7 @@
 """Every setting of the daemon, with its default and its limits."""
 
 import ipaddress
+import os
 import re
 import socket
 from pathlib import Path
@@ -22,6 +23,8 @@ from pydantic import (
 MIN_IMAGES = 30
 """A window of fewer gives no estimate."""
 MAX_WINDOW = 1_000_000
+MAX_UNCOUNTED_WINDOW = 50_000
+"""A window by time or by folder closes here, since each image in it takes 10 KB or more."""
 MAX_STREAMS = 1000
 DEFAULT_FPS, MAX_FPS = 1, 1000
 DEFAULT_DATABASE = "sqlite:///monitor.db"
@@ -85,7 +88,7 @@ def _table_or_url(value: Any) -> Any:
 
 
 def _url_or_path(value: str, info: ValidationInfo) -> str:
-    return value if "://" in value else str(_beside_the_config(Path(value), info))
+    return value if "://" in value else str(_beside_the_config(Path(_not_empty(value)), info))
 
 
 def _token(value: SecretStr) -> SecretStr:
@@ -94,14 +97,20 @@ def _token(value: SecretStr) -> SecretStr:
     return value
 
 
+def _not_empty(value: Any) -> Any:
+    if not str(value).strip():
+        raise ValueError('it is empty; write "." for the folder of the config')
+    return value
+
+
 def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+    return Path((info.context or {}).get("folder", "")) / os.path.expanduser(path)
 
 
 def code_from(folder: Path, spec: str) -> str:
     """A model's spec, with the file in it, if there is one, found from `folder`."""
     names_a_file = ":" not in spec or ".py:" in spec
-    return str(folder / Path(spec).expanduser()) if names_a_file else spec
+    return str(folder / os.path.expanduser(spec)) if names_a_file else spec
 
 
 def _code(spec: str, info: ValidationInfo) -> str:
@@ -119,7 +128,7 @@ Ratio = Annotated[float, BeforeValidator(_ratio)]
 OrOff = BeforeValidator(_switch)
 Share = Annotated[float, BeforeValidator(_share)]
 OrShort = BeforeValidator(_table_or_url)
-LocalPath = Annotated[Path, AfterValidator(_beside_the_config)]
+LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_the_config)]
 Name = Annotated[str, AfterValidator(check_name)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from monitor.scoring.window import Measured, Window
-from monitor.settings import MAX_WINDOW, MIN_IMAGES, WindowSettings
+from monitor.settings import MAX_UNCOUNTED_WINDOW, MIN_IMAGES, WindowSettings
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Windower:
         entry = self._open[folder]
         entry.window.add(image)
         entry.added_at = now
-        full = settings.size if settings.by == "count" else MAX_WINDOW
+        full = settings.size if settings.by == "count" else MAX_UNCOUNTED_WINDOW
         if len(entry.window.scored) >= full or len(entry.window.unreadable) >= max(
             full, MIN_IMAGES
         ):

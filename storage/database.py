@@ -1,6 +1,7 @@
 """Opening the database, bringing its schema up to date, and transactions."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,7 @@ def locate(url: str) -> Path | URL:
         raise StorageError(f"{parsed.drivername} databases are not supported; {FORMS}")
     if not parsed.database or parsed.database == ":memory:" or parsed.host or parsed.query:
         raise StorageError("the database URL must name a file and no more: sqlite:///PATH")
-    return Path(parsed.database).expanduser()
+    return Path(os.path.expanduser(parsed.database))
 
 
 class Database:

@@ -1,5 +1,7 @@
 """Backfills of tar, zip and S3, which is a real MinIO."""
 
+import shutil
+import sys
 import tarfile
 import zipfile
 from datetime import UTC
@@ -13,7 +15,7 @@ from monitor.sources.urls import redacted
 from storage import tables
 from tests import servers
 from tests.driver import backfill, stored_windows
-from tests.helpers import figures, json_lines, monitor
+from tests.helpers import figures, free_port, json_lines, monitor
 
 CLUTTER = ("__MACOSX/._00000.png", "00000.json", "day/.hidden.png")
 
@@ -151,3 +153,20 @@ def test_s3_with_over_a_thousand_keys_and_with_archives(
     )
     with pytest.raises(MonitorError, match="no such file or folder: s3://site/typo"):
         backfill(database, scorer, "s3://site/typo")
+
+
+def test_a_plain_web_server_gives_its_images_and_is_refused_for_archives(
+    database, scorer, sample, incoming
+):
+    for path in sample.paths[:3]:
+        shutil.copy(path, incoming)
+    write_tar(incoming / "a.tar", sample.paths[:3])
+    port, dating = free_port(), Dating(["%s"])
+    command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", port]
+    (incoming / "1000000000").symlink_to(incoming)
+    with servers.Server(command, port, incoming):
+        url = f"http://127.0.0.1:{port}/1000000000"
+        (added,) = backfill(database, scorer, f"{url}/*.png", dating=dating)
+        assert (added.scored, added.unreadable) == (3, 0)
+        with pytest.raises(MonitorError, match=r"cannot (be )?read"):
+            backfill(database, scorer, f"{url}/a.tar", dating=dating)

@@ -8,8 +8,9 @@ from apprise.plugins import pagerduty
 from alerts.channels.apprise import AppriseChannel
 from alerts.channels.base import Undelivered
 from alerts.message import Why, compose
+from storage import alerting, history
 from storage.records import AlertState, Stream
-from tests.helpers import free_port, monitor, window_result
+from tests.helpers import free_port, json_lines, monitor, refusal, window_result
 
 
 def message(firing=True, stream="dock"):
@@ -61,3 +62,17 @@ def test_pagerduty_resolves_the_incident_that_it_opened(receiver, monkeypatch):
     first, other, last = receiver.messages
     assert (first["event_action"], last["event_action"]) == ("trigger", "resolve")
     assert first["dedup_key"] == last["dedup_key"] != other["dedup_key"]
+
+
+def test_retiring_a_stream_resolves_its_alerts_once_no_daemon_has_it(
+    database, db, receiver, tmp_path
+):
+    (tmp_path / "monitor.toml").write_text(f'db = "{db}"\nwebhooks.a.url = "{receiver.url}"')
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "old")
+        alerting.save_states(connection, stream, {"no_data": AlertState(True, 0, announced=True)})
+    with database.claim(stream):
+        assert "another monitor process" in refusal("retire", "--stream", "old", cwd=tmp_path)
+    monitor("retire", "--stream", "old", cwd=tmp_path)
+    assert receiver.events() == [("no_data", "resolved")]
+    assert json_lines("status", "--db", db, "--json")[0]["firing"] == []

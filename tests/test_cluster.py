@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import chdir, closing
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -111,6 +112,24 @@ def test_a_worker_killed_midway_loses_and_doubles_nothing(
         with database.reading() as first, other.reading() as second:
             assert first.execute(query).all() == second.execute(query).all()
     assert (spread.scored, spread.unreadable) == (3999, 1)
+
+
+def test_a_worker_of_another_version_is_passed_over(cluster, remote, sample):
+    def claim(version):
+        from monitor.cluster import worker
+
+        worker.version = lambda name: version
+
+    addresses, ours = list(cluster.client.nthreads()), version("autoeval-monitor")
+    cluster.client.run(claim, "99", workers=addresses[:1])
+    try:
+        assert len(list(remote.measure(list_images([sample.folder]) * 5))) == 1000
+        cluster.client.run(claim, "99")
+        remote.close()
+        with pytest.raises(Unavailable, match="it has monitor 99"):
+            list(remote.measure(list_images([sample.folder])))
+    finally:
+        cluster.client.run(claim, ours)
 
 
 def test_the_daemon_waits_for_workers_and_says_so(cluster, watch, incoming, db, sample):

@@ -103,6 +103,7 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_one_for_a_bad(
         return ready
 
     assert "unknown key models.m.typo" in reload(WATCH, "typo = 1")
+    assert "no such folder" in reload('streams.s.watch = "~nobody-at-all/x"')
     assert "no bundle folder" in reload(WATCH, "[models.n]", 'bundle = "gone"', WATCH)
     with database.writing() as connection:
         taken = history.ensure_stream(connection, "m", "t")
@@ -146,7 +147,7 @@ def test_check_names_every_fault_and_no_password(configure, tmp_path):
     away = f"me:s3cret@127.0.0.1:{free_port()}"
     configure(
         f'streams.a.redis = {{ url = "redis://{away}", key = "k" }}',
-        f'streams.b.video = "rtsp://{away}/b"',
+        f'streams.b.video = "rtsp://{away}/password=s3cret"',
     )
     done = monitor(
         "check", "--db", f"postgresql://{away}/x", "--device", "cuda:9", cwd=tmp_path, check=False
@@ -156,7 +157,7 @@ def test_check_names_every_fault_and_no_password(configure, tmp_path):
 
 
 def test_the_environment_is_between_the_file_and_the_flags(configure, tmp_path, monkeypatch):
-    configure(WATCH, "[webhooks.On-Call]", 'url = "http://old/"')
+    configure(WATCH, "[webhooks.On-Call]")
     for name, value in {
         "MONITOR_WINDOW__SIZE": "70",
         "MONITOR_WEBHOOKS__ON_CALL__URL": "http://new/",
@@ -194,7 +195,7 @@ def test_the_compose_file_resolves_and_insists_on_its_secrets(tmp_path, more):
 
 
 def test_the_configs_that_compose_mounts_are_valid(tmp_path):
-    assert load_settings(Flags(config=DEPLOY / "compose/monitor.toml")).alertmanagers
+    assert load_settings(Flags(config=DEPLOY / "compose/monitor/monitor.toml")).alertmanagers
     for path in (DEPLOY / "compose/prometheus.yml", DEPLOY / "prometheus/health.rules.yml"):
         shutil.copy(path, tmp_path)
     subprocess.run(

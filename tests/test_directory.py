@@ -4,12 +4,13 @@ import os
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from watchdog.observers import Observer
 
 from monitor.daemon import catch_up
+from monitor.errors import Unavailable
 from monitor.imaging import decode
 from monitor.settings import StreamSettings
 from monitor.sources import directory
@@ -243,3 +244,30 @@ def test_sampling_counts_each_file_once_as_scored_or_skipped(start, incoming):
     again = start(**settings)
     again.run_for()
     assert (again.totals, again.pipeline.report().backlog) == (stream.totals, 0)
+
+
+@pytest.mark.parametrize(("removed", "stored"), [(False, 0), (True, 3)])
+def test_a_stop_stores_an_open_window_only_if_its_files_are_gone(start, incoming, removed, stored):
+    paths = write_digits(incoming, 3)
+    stream = start(window={"size": 9})
+    if removed:
+        paths[0].unlink()
+    stream.pipeline.finish()
+    assert stream.totals.scored == stored
+
+
+def test_a_backlog_that_cannot_be_scored_still_pages(database, incoming, scorer, monkeypatch):
+    def away(items):
+        raise Unavailable("no workers")
+
+    write_digits(incoming, 3)
+    stream = Driver(database, scorer, StreamSettings(watch=incoming, alerts={"no_data": 0.2}))
+    monkeypatch.setattr(scorer, "measure", away)
+    with pytest.raises(Unavailable):
+        stream.step()
+    for _ in range(5):
+        time.sleep(0.2)
+        with suppress(Unavailable):
+            stream.step()
+    stream.source.close()
+    assert [each["rule"] for (each,) in stream.rows(tables.notifications.c.payload)] == ["no_data"]

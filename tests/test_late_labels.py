@@ -96,6 +96,20 @@ def test_a_name_finds_its_image_in_each_history_by_the_end_of_its_path(store, la
     assert label("/mnt/gate/monday/a.png,cat").keys() == {other.id}
 
 
+def test_one_cameras_labels_never_go_to_another(store, label):
+    first = store(["1.png", "2.png"], "cam1")
+    store(["1.png"], "cam2")
+    results = label("in/cam1/1.png,cat\nin/cam2/2.png,sea lion\n")
+    assert {key: each.labelled for key, each in results.items()} == {first.id: 1}
+
+
+def test_ids_that_were_not_scored_are_named_and_hide_no_header(store, label, caplog):
+    store(["order-2"])
+    (result,) = label("id,label,by\norder-1,cat,a\norder-2,cat,a\norder-3,cat,b\n").values()
+    assert result.labelled == 1
+    assert "2 images were not scored, or were pruned: order-1, order-3" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [

@@ -134,3 +134,11 @@ def test_an_entry_with_no_image_is_unreadable_and_a_deleted_stream_is_joined_aga
     client.delete("frames")
     add(0, 1)
     stream.expect("00000.png", unreadable=[entry])
+
+
+def test_a_feed_that_never_runs_dry_is_up_and_can_page(start, add, monkeypatch):
+    stream = start()
+    fetch = stream.source._fetch
+    monkeypatch.setattr(stream.source, "_fetch", lambda: add(0, 1) or fetch() or True)
+    stream.source.maintain()
+    assert (stream.source.problem, stream.source.recovered) == (None, True)

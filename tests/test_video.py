@@ -155,3 +155,10 @@ def test_frames_that_find_no_room_are_counted_as_lost(url, pictures, monkeypatch
     gap, *frames = source.take(99)
     assert isinstance(gap, LostItem)
     assert (gap.images > 0, len(frames)) == (True, 5)
+
+
+def test_a_codec_that_is_unknown_is_one_unreadable_item(tmp_path, pictures):
+    write_video(path := tmp_path / "a.avi", pictures[:3])
+    path.write_bytes(path.read_bytes().replace(b"FFV1", b"ZZZZ"))
+    (item,) = frames_of(path, 10)
+    assert "codec" in item.reason

@@ -14,7 +14,8 @@ services:
     ports: ["127.0.0.1:9753:9753"]
     tmpfs: [/tmp]
     volumes:
-      - ./monitor.toml:/etc/monitor/monitor.toml:ro
+      # A folder, since a mounted file keeps its old content when an editor replaces it.
+      - ./monitor:/etc/monitor:ro
       - ${BUNDLE:?set it to the absolute path of a bundle}:/bundle:ro
       - ${IMAGES:?set it to the absolute path of the folder that images land in}:/images:ro
       - monitor:/var/lib/monitor

@@ -15,6 +15,7 @@ from monitor.cli import (
     export,
     init,
     label,
+    retire,
     run,
     sample,
     status,
@@ -34,7 +35,7 @@ def monitor() -> None:
 
 for module in (
     *(attach, backfill, calibrate, check, demo, estimate, evaluate, export),
-    *(init, label, run, sample, status, test_alert, train),
+    *(init, label, retire, run, sample, status, test_alert, train),
 ):
     monitor.add_command(module.command)
 

@@ -46,8 +46,9 @@ def command(
     _, start, end = parse_range(timezone, since, until)
     with Database(load_settings(Flags(config=config, db=db)).db, create=False) as database:
         histories = [each for each in select_histories(database, model, stream) if each.scored]
-        # Of each stream's histories the last one stays: the live one, unless asked otherwise.
-        histories.sort(key=lambda each: ((each.origin == "live") != backfill, each.id))
+        histories = [each for each in histories if each.origin != "live" or not backfill]
+        # Of each stream's histories the last one stays: the live one, or else the newest.
+        histories.sort(key=lambda each: (each.origin == "live", each.id))
         chosen = {(each.model, each.stream): each for each in histories}.values()
         drawn = [
             (each, image)

@@ -1,17 +1,20 @@
 """A Dask client that supplies every worker with one job, and says when the cluster is away."""
 
+import logging
 import pickle
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
 from monitor.cluster import worker
 from monitor.errors import MonitorError, Unavailable
 from monitor.sources.item import Item
+
+log = logging.getLogger(__name__)
 
 CONNECT_SECONDS, POLL_SECONDS = 10, 1
 
@@ -21,6 +24,8 @@ class Connection:
         self._address, self._job, self._patience = address, job, patience
         self._client: Client | None = None
         self._briefed: set[str] = set()
+        self._unfit: dict[str, str] = {}
+        """Workers that cannot do the job, and why."""
         self._checked_at, self._staffed_at = -float("inf"), time.monotonic()
 
     @property
@@ -33,7 +38,12 @@ class Connection:
             # Dask would search a list for tasks and take each dataclass in it apart, which is slow.
             packed = pickle.dumps(items)
             future: Future[worker.Answer] = client.submit(
-                worker.measure, self._job.name, packed, pure=False
+                worker.measure,
+                self._job.name,
+                packed,
+                pure=False,
+                workers=list(self._briefed) if self._unfit else None,
+                allow_other_workers=bool(self._unfit),
             )
             return future
 
@@ -52,6 +62,8 @@ class Connection:
             self._briefed.discard(error.args[0])
             self._checked_at = -float("inf")
             return None
+        if isinstance(error, KilledWorker):
+            raise Unavailable("Dask workers keep dying on one task; they may be short of memory")
         raise error
 
     def close(self) -> None:
@@ -83,14 +95,18 @@ class Connection:
         if time.monotonic() - self._checked_at < POLL_SECONDS and self._briefed:
             return
         present = set(client.nthreads())
-        if new := present - self._briefed:
+        self._unfit = {address: why for address, why in self._unfit.items() if address in present}
+        if new := present - self._briefed - self._unfit.keys():
             replies = client.run(worker.receive, self._job, workers=list(new), on_error="return")
             for address, error in replies.items():
                 # One that has just died cannot answer, and Dask will stop listing it.
                 if error and not isinstance(error, OSError):
-                    raise MonitorError(f"the Dask worker at {address} cannot score: {error}")
-        self._briefed, self._checked_at = present, time.monotonic()
-        if present:
+                    self._unfit[address] = f"the Dask worker at {address} cannot score: {error}"
+                    log.warning("%s", self._unfit[address])
+        self._briefed, self._checked_at = present - self._unfit.keys(), time.monotonic()
+        if self._briefed:
             self._staffed_at = time.monotonic()
+        elif self._unfit:
+            raise Unavailable(next(iter(self._unfit.values())))
         elif time.monotonic() - self._staffed_at > self._patience:
             raise Unavailable(f"the Dask scheduler at {self._address} has no workers")

@@ -14,6 +14,9 @@ from monitor.settings import StreamSettings
 from storage import alerting, browsing
 from storage.records import AlertState, Stream
 
+OF_THE_PRESENT = (rules.NoData.name, rules.Backlog.name)
+"""These speak of the daemon now, not of old images, so they page during a catch-up too."""
+
 
 def policy_for(stream: StreamSettings) -> Policy:
     settings = stream.alerts
@@ -46,24 +49,23 @@ class Outbox:
     channels: Sequence[str]
     page_url: str
 
-    def store(self, connection: Connection, stream: Stream, states: States, *, page: bool) -> None:
-        """Save the states and, with `page`, queue a message for each that people do not know."""
-        if page:
-            states, changed = announce(states)
-            for rule in changed:
-                message = self._message(connection, stream, rule, states[rule])
-                states[rule] = replace(
-                    states[rule], message=message if states[rule].firing else None
-                )
-                for channel in self.channels:
-                    alerting.enqueue(connection, stream, channel, message)
+    def store(
+        self, connection: Connection, stream: Stream, states: States, *, catching_up: bool
+    ) -> None:
+        """Save the states, and queue a message for each that people should know and do not."""
+        states, changed = announce(states, OF_THE_PRESENT if catching_up else None)
+        for rule in changed:
+            message = self._message(connection, stream, rule, states[rule])
+            states[rule] = replace(states[rule], message=message if states[rule].firing else None)
+            for channel in self.channels:
+                alerting.enqueue(connection, stream, channel, message)
         alerting.save_states(connection, stream, states)
 
     def _message(
         self, connection: Connection, stream: Stream, rule: str, state: AlertState
     ) -> Message:
         # An old estimate must not stand in a message that says that there is no new one.
-        stale = state.firing and rule in (rules.NoData.name, rules.Backlog.name)
+        stale = state.firing and rule in OF_THE_PRESENT
         with_estimate = rule != rules.Unreadable.name
         window = browsing.last_scored(connection, stream.id, with_estimate=with_estimate)
         if stale or not window:

@@ -84,8 +84,13 @@ class Intake:
             self._closed += self._windower.end_periods(time.time())
         return taken
 
-    def close_windows(self) -> None:
-        self._closed += self._windower.flush()
+    def close_what_cannot_wait(self) -> None:
+        """For a stop. An open window is left to the next start only if all of it will be there."""
+        windows = (*self._closed, *self._windower.open_windows)
+        items = (image.reading.item for window in windows for image in window.scored)
+        if not all(map(self._source.would_offer_again, items)):
+            self._failures.clear()
+            self._closed += self._windower.flush()
 
     def next_window(self) -> Window | None:
         """The oldest closed window, unless one of its files may yet turn out whole."""

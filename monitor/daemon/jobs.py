@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -22,7 +23,7 @@ def run_jobs(
     sources: Sequence[Source | Subfolders], others: Sequence[tuple[float, Callable[[], None]]]
 ) -> Iterator[None]:
     """`others` come with the seconds between their runs."""
-    jobs = [*((TICK_SECONDS, source.maintain) for source in sources), *others]
+    jobs = [*((TICK_SECONDS, partial(_maintain, source)) for source in sources), *others]
     scheduler = BackgroundScheduler(
         timezone=UTC,
         executors={"default": ThreadPoolExecutor(len(jobs))},
@@ -41,6 +42,17 @@ def run_jobs(
         scheduler.shutdown()
         for source in sources:
             _logging_storage_errors(source.close)
+
+
+def _maintain(source: Source | Subfolders) -> None:
+    try:
+        source.maintain()
+    except StorageError:
+        raise
+    except Exception as error:  # Whatever it is, the source must not look healthy.
+        if source.problem != (problem := f"{source} failed: {type(error).__name__}"):
+            log.exception("%s", problem)
+        source.problem = problem
 
 
 def _logging_storage_errors(job: Callable[[], object]) -> None:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from alerts.rules import Observation
 from monitor.consumption import Consumption
@@ -35,6 +35,8 @@ class Shared:
     database: Database
     outbox: Outbox
     thumbnails: int
+    estimated_at: dict[tuple[str, str], float] = field(default_factory=dict)
+    """By model and stream, on the monotonic clock. It outlives a reload, which is no news."""
 
 
 class Pipeline:
@@ -55,7 +57,8 @@ class Pipeline:
         self._consumption = Consumption(database, stream)
         self.source = make_source(self._consumption)
         self.intake = Intake(self.source, scorer, self._consumption, settings, self._new_totals)
-        self._estimated_at = time.monotonic()
+        self._estimated_at = shared.estimated_at
+        self._estimated_at.setdefault(self.names, time.monotonic())
         self._catch_up = CatchUp()
         self._trend = Trend(settings.alerts.backlog) if settings.alerts.backlog else None
         with database.reading() as connection:
@@ -79,11 +82,11 @@ class Pipeline:
 
     def finish(self) -> None:
         """Store what a restart would not bring back. Call once the source has stopped."""
-        if not self.source.replays:
-            while self.step():
-                pass
-            self.intake.close_windows()
-            self.step()
+        while not self.source.waits and self.step():
+            pass
+        self.intake.close_what_cannot_wait()
+        while window := self.intake.next_window():
+            self._store(window)
 
     def report(self) -> StreamReport:
         reference = self._scorer.reference_accuracy
@@ -107,25 +110,27 @@ class Pipeline:
             # A server can commit and then drop the connection; the retry must not count twice.
             if stream.windows == self._snapshot.stream.windows:
                 stream = self._consumption.store(connection, window, scored, suspects)
-                self._outbox.store(connection, stream, states, page=not catch_up.active)
+                self._outbox.store(connection, stream, states, catching_up=catch_up.active)
             snapshot = take_snapshot(connection, stream)
         self._snapshot, self._catch_up = snapshot, catch_up
         self.intake.stored()
         if result.estimated_accuracy is not None:
-            self._estimated_at = time.monotonic()
+            self._estimated_at[self.names] = time.monotonic()
         log.info("%s/%s: %s", stream.model, stream.stream, describe_window(result))
 
     def _watch_the_clock(self) -> None:
         """Fire rules that need no window, and tell people the state that a catch-up ended in."""
         now = time.monotonic()
         backlog = self._trend.see(now, self.source.backlog) if self._trend else None
-        seen = Observation(None, now - self._estimated_at, backlog)
+        seen = Observation(None, now - self._estimated_at[self.names], backlog)
         states = self._policy.advance(self._snapshot.alerts, seen, time.time())
-        page = not self._catch_up.active
-        untold = page and any(state.firing != state.announced for state in states.values())
+        catching_up = self._catch_up.active
+        untold = not catching_up and any(
+            state.firing != state.announced for state in states.values()
+        )
         if untold or states != self._snapshot.alerts:
             stream = self._snapshot.stream
             with self._database.writing() as connection:
-                self._outbox.store(connection, stream, states, page=page)
+                self._outbox.store(connection, stream, states, catching_up=catching_up)
                 snapshot = take_snapshot(connection, stream)
             self._snapshot = snapshot

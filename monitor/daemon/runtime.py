@@ -49,7 +49,9 @@ def prepare(settings: Settings) -> Iterator[Prepared]:
 
 
 class Runtime:
-    def __init__(self, prepared: Prepared, page_url: str) -> None:
+    def __init__(
+        self, prepared: Prepared, page_url: str, estimated_at: dict[tuple[str, str], float]
+    ) -> None:
         """Starts the streams and the timers."""
         self.prepared = prepared
         self.label_results: Mapping[int, LabelResult] = {}
@@ -58,7 +60,8 @@ class Runtime:
         channels = [LogChannel(), *open_channels(settings)]
         outbox = Outbox([each.name for each in channels], page_url)
         with ExitStack() as stack:
-            self.streams = Streams(Shared(database, outbox, settings.thumbnails), prepared.scorers)
+            shared = Shared(database, outbox, settings.thumbnails, estimated_at)
+            self.streams = Streams(shared, prepared.scorers)
             stack.enter_context(self.streams).open(settings)
             for name, scorer in prepared.scorers.items():
                 log.info("%s: scoring on %s", name, settings.scheduler or scorer.device)

@@ -42,6 +42,7 @@ class Daemon:
         self._progress_at = time.monotonic()
         self._stopping = self._reloading = False
         self._reload_ok = True
+        self._estimated_at: dict[tuple[str, str], float] = {}
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. SIGHUP reloads the settings."""
@@ -98,7 +99,8 @@ class Daemon:
     def _start(self, prepared: "Prepared") -> "Runtime":
         from monitor.daemon.runtime import Runtime
 
-        self._runtime = Runtime(prepared, prepared.settings.page_url(self._address))
+        page_url = prepared.settings.page_url(self._address)
+        self._runtime = Runtime(prepared, page_url, self._estimated_at)
         self.settings, self._problem = prepared.settings, None
         return self._runtime
 
@@ -124,7 +126,7 @@ class Daemon:
                 new = self._start(prepared)
                 self._loaded.close()
                 self._loaded.push(loaded.pop_all())
-        except (MonitorError, StorageError, OSError) as error:
+        except Exception as error:  # No config is bad enough to stop a daemon that works.
             log.error("Not reloaded, so the old settings stay: %s", error)
             self._reload_ok = False
             new = self._runtime or self._start(old.prepared)
@@ -138,7 +140,7 @@ class Daemon:
 
     def _work(self, runtime: "Runtime") -> float:
         """Give each stream a turn. Returns how long to rest."""
-        busy, problem = False, None
+        busy, problem, stalled = False, None, False
         steps = [pipeline.step for pipeline in runtime.streams.pipelines]
         for step in (runtime.streams.discover, *steps):
             if self._stopping:
@@ -149,11 +151,13 @@ class Daemon:
                 if str(error) not in (problem, self._problem):
                     log.error("%s; trying again", error)
                 self._problem = problem = str(error)
+                # A restart would not bring a cluster back, and would keep `no_data` from firing.
+                stalled |= isinstance(error, StorageError)
             # With many streams a round is long, so work counts at once, and idling at its end.
             if busy:
                 self._progressed()
         self._problem = problem
-        if not problem:
+        if not stalled:
             self._progressed()
         return 0 if busy else RETRY_SECONDS if problem else IDLE_SECONDS
 

@@ -32,7 +32,7 @@ def import_labels(
         matcher = ids if ids.images else ByKey(connection, text, by_id)
         given: dict[labels.Place, Label] = {}
         unknown = []
-        for where, name, label in labelled_rows(table, text, matcher.is_name):
+        for where, name, label in labelled_rows(table, text, matcher.is_name, any_name=True):
             if not (images := matcher.find(name, where)):
                 unknown.append(name)
             for image in images:

@@ -3,15 +3,16 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
 from monitor.errors import MonitorError, some
 from monitor.sources.files import is_image_name
-from storage import labels
+from storage import history, labels
 from storage.records import Label, Stream
 
+Parts = tuple[str, ...]
 SAMPLE_ID = re.compile(r"\bw(\d{1,18})i(\d{1,9})\b", re.IGNORECASE)
 
 
@@ -38,25 +39,39 @@ class ByKey:
 
     def __init__(self, connection: Connection, text: str, streams: Mapping[int, Stream]) -> None:
         self._streams = streams
+        self._siblings: dict[str, set[str]] = defaultdict(set)
+        for stream in history.list_streams(connection):
+            self._siblings[stream.model].add(stream.stream)
         words = set(re.findall(r"\w+", _spelled(text)))
-        self._images: dict[str, dict[labels.Place, Label]] = defaultdict(dict)
+        self._by_key: dict[Parts, dict[labels.Place, Label]] = defaultdict(dict)
+        self._by_ending: dict[Parts, dict[labels.Place, Label]] = defaultdict(dict)
         for image in labels.scored_images(connection, streams):
-            base = _parts(image.key)[-1]
-            if words.issuperset(re.findall(r"\w+", base)):
-                self._images[base][image.window_id, image.position] = image
+            parts, place = _parts(image.key), (image.window_id, image.position)
+            if words.issuperset(re.findall(r"\w+", parts[-1])):
+                self._by_key[parts][place] = image
+                for start in range(1, len(parts)):
+                    self._by_ending[parts[start:]][place] = image
 
     def is_name(self, cell: str) -> bool:
-        return is_image_name(cell) or _parts(cell)[-1] in self._images
+        base = _parts(cell)[-1:]
+        return is_image_name(cell) or base in self._by_key or base in self._by_ending
 
     def find(self, name: str, where: str) -> list[Label]:
         """One in each history that scored it."""
         parts = _parts(name)
-        candidates = self._images.get(parts[-1], {}).values()
-        histories: dict[int, list[Label]] = defaultdict(list)
-        for image in candidates:
-            if all(map(str.__eq__, reversed(parts), reversed(_parts(image.key)))):
-                histories[image.stream_id].append(image)
-        found = [image for images in histories.values() for image in _closest(parts, images)]
+        closest_first = [
+            (self._by_key.get(parts), ()),
+            (self._by_ending.get(parts), ()),
+            *((self._by_key.get(parts[at:]), parts[:at]) for at in range(1, len(parts))),
+        ]
+        found: list[Label] = []
+        for images, folders in closest_first:
+            settled = {image.stream_id for image in found}
+            found += [
+                image
+                for image in (images or {}).values()
+                if image.stream_id not in settled and not self._is_anothers(image, folders)
+            ]
         names = {self._streams[image.stream_id].stream for image in found}
         # A subfolder's name is the stream's, and is in none of its keys.
         named = names.intersection(parts[:-1]) or names
@@ -70,11 +85,10 @@ class ByKey:
             )
         return found
 
-
-def _closest(parts: list[str], images: Iterable[Label]) -> list[Label]:
-    overlaps = {image: min(len(parts), len(_parts(image.key))) for image in images}
-    best = [image for image, overlap in overlaps.items() if overlap == max(overlaps.values())]
-    return [image for image in best if _parts(image.key) == parts] or best
+    def _is_anothers(self, image: Label, folders: Parts) -> bool:
+        """Cameras number their files alike, so cam2/1.png must not label cam1's 1.png."""
+        stream = self._streams[image.stream_id]
+        return stream.stream not in folders and not self._siblings[stream.model].isdisjoint(folders)
 
 
 def _spelled(text: str) -> str:
@@ -82,5 +96,5 @@ def _spelled(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\\", "/")
 
 
-def _parts(path: str) -> list[str]:
-    return [part for part in _spelled(path).split("/") if part not in ("", ".")] or [""]
+def _parts(path: str) -> Parts:
+    return tuple(part for part in _spelled(path).split("/") if part not in ("", ".")) or ("",)

@@ -18,8 +18,8 @@ class Source(ABC):
     problem: str | None = "starting"
     recovered = False
     """Set at the start and after an outage, once the backlog is known. The reader clears it."""
-    replays = True
-    """Whether a restart brings back the images of an open window."""
+    waits = True
+    """Whether images that are not taken will still be there after a restart."""
     stopping = False
 
     @abstractmethod
@@ -42,6 +42,10 @@ class Source(ABC):
     def has_ready(self, folder: str = "") -> bool:
         """Whether more of this folder ("" is anywhere) is about to be taken."""
         return self.backlog > 0 and not self.problem
+
+    def would_offer_again(self, item: Item) -> bool:
+        """After a restart, if it has not been settled."""
+        return True
 
     def settled(self, items: Sequence[Item]) -> None:  # noqa: B027  # Few sources need it.
         """The database has accounted for these, so the source may forget them."""

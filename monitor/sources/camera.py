@@ -14,7 +14,7 @@ from monitor.sources.base import Source
 from monitor.sources.buffer import Buffer
 from monitor.sources.frames import as_image, slot
 from monitor.sources.item import Item, LostItem, SentItem
-from monitor.sources.urls import redacted
+from monitor.sources.urls import host_only
 from storage.records import iso_time
 
 OPEN_SECONDS, READ_SECONDS = 15, 10
@@ -25,7 +25,7 @@ OPTIONS = {"rtsp_transport": "tcp"}
 
 def probe_camera(url: str) -> str:
     frame = next(_frames(url, 1, lambda: False))
-    return f"{redacted(url)} sends {frame.width}x{frame.height}"
+    return f"{host_only(url)} sends {frame.width}x{frame.height}"
 
 
 def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.VideoFrame]:
@@ -36,6 +36,8 @@ def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.V
         ) as camera:
             if not camera.streams.video:
                 reason = "it sends none"
+            elif not camera.streams.video[0].codec_context:
+                reason = "its codec is unknown"
             elif (camera.duration or 0) > 0:
                 reason = "it is a recording, and would count again each time; use backfill"
             else:
@@ -45,7 +47,7 @@ def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.V
         # The error's own text holds the URL, password and all.
         reason = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
     if not stopping():
-        raise MonitorError(f"no video from {redacted(url)}: {reason}")
+        raise MonitorError(f"no video from {host_only(url)}: {reason}")
 
 
 def _sampled(
@@ -68,7 +70,7 @@ def _sampled(
 
 
 class CameraSource(Source):
-    replays = False
+    waits = False
 
     def __init__(self, url: str, fps: float) -> None:
         self._url, self._fps = url, fps
@@ -78,7 +80,7 @@ class CameraSource(Source):
         self.recovered = True
 
     def __str__(self) -> str:
-        return f"taking {self._fps:g} frames a second from {redacted(self._url)}"
+        return f"taking {self._fps:g} frames a second from {host_only(self._url)}"
 
     @property
     def backlog(self) -> int:
@@ -89,6 +91,9 @@ class CameraSource(Source):
             lost, self._lost = self._lost, 0
         gap = [LostItem(str(uuid.uuid4()), time.time(), images=lost)] if lost else []
         return [*gap, *self._buffer.take(most)]
+
+    def would_offer_again(self, item: Item) -> bool:
+        return False
 
     def maintain(self) -> None:
         """Returns only when the connection ends."""

@@ -111,6 +111,9 @@ class DirectorySource(Source, events.FileSystemEventHandler):
             keys = [self._ready.popitem(last=False)[0] for _ in range(min(most, len(self._ready)))]
         return [self._item(key) for key in keys]
 
+    def would_offer_again(self, item: Item) -> bool:
+        return self._item(item.key).stamp == item.stamp
+
     def maintain(self) -> None:
         """Follows the root, and scans when one is due."""
         try:

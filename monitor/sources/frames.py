@@ -106,6 +106,8 @@ def _opened(place: Place) -> Iterator[InputContainer]:
     ):
         if not container.streams.video:
             raise UnreadableImage("the file holds no video")
+        if not container.streams.video[0].codec_context:
+            raise UnreadableImage("the video's codec is unknown")
         yield container
 
 

@@ -21,8 +21,13 @@ Row = tuple[int, list[str]]
 """A line number, and the cells."""
 
 
-def labelled_rows(table: Path, text: str, is_name: IsName) -> Iterator[tuple[str, str, str]]:
-    """Each row's place in the file, the name of its image, and its label."""
+def labelled_rows(
+    table: Path, text: str, is_name: IsName, *, any_name: bool = False
+) -> Iterator[tuple[str, str, str]]:
+    """Each row's place in the file, the name of its image, and its label.
+
+    With `any_name`, a row under the header counts even if `is_name` does not know it.
+    """
     try:
         rows = list(_rows(text, max(SEPARATORS, key=lambda each: _examples(text, each, is_name))))
     except csv.Error as error:
@@ -32,13 +37,19 @@ def labelled_rows(table: Path, text: str, is_name: IsName) -> Iterator[tuple[str
         raise MonitorError(
             f"{table} has no row with an image's path and its label, as in a.jpg,cat"
         )
-    header = next((cells for line, cells in reversed(rows) if line < examples[0][0]), [])
+    first = rows.index(examples[0])
+    headed = (at for at in reversed(range(first)) if any(map(_heads_labels, rows[at][1])))
+    header_at = next(headed, None)
+    header = rows[first - 1 if header_at is None else header_at][1] if first else []
+    if any_name:
+        first = min(first, 1) if header_at is None else header_at + 1
     name_column, label_column = _columns(table, header, [cells for _, cells in examples], is_name)
 
     unlabelled = 0
-    for line, cells in rows[rows.index(examples[0]) :]:
+    for line, cells in rows[first:]:
         name, label = ("".join(cells[at : at + 1]) for at in (name_column, label_column))
-        if not any(map(is_name, cells)) and not re.search(r"[/\\]|\.\w+$", name):
+        named = any(map(is_name, cells)) or re.search(r"[/\\]|\.\w+$", name)
+        if not named and not (any_name and name and cells != header):
             continue  # A total, a note, or the header again.
         if label:
             # A spreadsheet or pandas writes 3 as 3.0 once the column has a gap.
@@ -65,6 +76,14 @@ def _examples(text: str, separator: str, is_name: IsName) -> int:
     return sum(_is_example(cells, is_name) for _, cells in rows)
 
 
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]", "", title).lower().removesuffix("s")
+
+
+def _heads_labels(title: str) -> bool:
+    return _plain(title) in map(_plain, LABEL_HEADERS)
+
+
 def _columns(
     table: Path, header: list[str], examples: list[list[str]], is_name: IsName
 ) -> tuple[int, int]:
@@ -74,11 +93,7 @@ def _columns(
     name_column = distinct.most_common(1)[0][0]
     others = sorted({at for at, _ in cells} - {name_column})
     if len(header) > others[-1]:
-        names = {
-            re.sub(r"[\W_]", "", title).lower().removesuffix("s"): at
-            for at, title in enumerate(header)
-            if at != name_column
-        }
+        names = {_plain(title): at for at, title in enumerate(header) if at != name_column}
         for wanted in LABEL_HEADERS:
             if wanted.removesuffix("s") in names:
                 return name_column, names[wanted.removesuffix("s")]

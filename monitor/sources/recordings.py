@@ -10,6 +10,7 @@ from monitor.sources.base import Source
 from monitor.sources.containers import Opener, is_video_name
 from monitor.sources.files import file_item, walk_files
 from monitor.sources.item import Item
+from monitor.sources.stored import StoredItem
 
 MAX_QUEUED = 100_000
 """Past this many frames, further videos are not listed until there is room."""
@@ -40,6 +41,9 @@ class RecordingSource(Source):
 
     def take(self, most: int) -> list[Item]:
         return [self._frames.popleft() for _ in range(min(most, len(self._frames)))]
+
+    def would_offer_again(self, item: Item) -> bool:
+        return isinstance(item, StoredItem) and os.path.exists(item.place.path)
 
     def maintain(self) -> None:
         if time.monotonic() < self._scan_at:

@@ -21,6 +21,7 @@ from monitor.sources.item import BrokenItem, Item, LostItem, SentItem, fingerpri
 from monitor.sources.urls import redacted
 
 TIMEOUT_SECONDS, PAGE = 5, 1000
+TURN_SECONDS = 1.9
 MAX_KEY_BYTES = 1000
 
 # Redis keeps no record of entries that were trimmed before a group read them, but they show as
@@ -117,7 +118,9 @@ class RedisSource(Source):
             self._acknowledge()
             if time.monotonic() >= self._reclaim_at:
                 self._reclaim()
-            while not self.stopping and self._fetch():
+            # A steady feed never runs dry, and the rest of this must have its turn too.
+            deadline = time.monotonic() + TURN_SECONDS
+            while self._fetch() and not self.stopping and time.monotonic() < deadline:
                 self._acknowledge()
         except redis.RedisError as error:
             self._connected = False

@@ -30,7 +30,10 @@ class Place(NamedTuple):
     def read(self, start: int, end: int) -> bytes:
         if self.url:
             with self._reaching():
-                return bytes(_file_system(self.url)[0].cat_file(self.path, start=start, end=end))
+                data = bytes(_file_system(self.url)[0].cat_file(self.path, start=start, end=end))
+            if len(data) > end - start:
+                raise MonitorError(f"{redacted(self.url)} cannot be read in parts; download it")
+            return data
         with self.open() as file:
             file.seek(start)
             return file.read(end - start)
@@ -45,6 +48,9 @@ class Place(NamedTuple):
         except FileNotFoundError as error:
             raise UnreadableImage("the file vanished before it was read") from error
         except Exception as error:
+            # One object may be closed to us, or in cold storage. The next run tries it again.
+            if isinstance(error, PermissionError) or getattr(error, "status", None) == 403:
+                raise UnreadableImage("permission denied") from error
             if self.url:
                 raise _unreachable(self.url, error) from error
             if isinstance(error, OSError):
@@ -86,8 +92,12 @@ def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
         stamp = fingerprint(
             str([details.get(each) for each in ("size", "ETag", *TIME_FIELDS)]).encode()
         )
+        if details["size"] is None:
+            details = system.info(details["name"])
+        if details["size"] is None:
+            raise MonitorError(f"the server does not give the size of {key}; download it")
         place = Place(details["name"], url)
-        return StoredItem(key, _modified(details), "", stamp, 0, details["size"] or 0, place=place)
+        return StoredItem(key, _modified(details), "", stamp, 0, details["size"], place=place)
 
     def walk(folder: str, key: str) -> Iterator[StoredItem]:
         listing = system.ls(folder, detail=True)
@@ -109,8 +119,10 @@ def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
             key = name[: name.find("*")] + path[fixed:] if fixed >= 0 else name
             if details["type"] == "directory":
                 yield from walk(path.rstrip("/"), key)
-            elif fixed < 0 or wanted(path):
+            elif wanted(path.partition("?")[0]):
                 yield item(key, details)
+    except MonitorError:
+        raise
     except FileNotFoundError as error:
         raise MonitorError(f"no such file or folder: {name}") from error
     except Exception as error:

@@ -35,6 +35,9 @@ class Subfolders(events.FileSystemEventHandler):
         self.found: frozenset[str] = frozenset()
         self.problem: str | None = "the first scan is still running"
 
+    def __str__(self) -> str:
+        return f"watching the subfolders of {self.root}"
+
     def source_for(
         self, folder: str, unknown: Callable[[Sequence[Item]], Sequence[Item]]
     ) -> DirectorySource:

@@ -9,3 +9,8 @@ def redacted(url: str) -> str:
         return url
     # People leave `/`, `?` and `@` in passwords unescaped, so this cuts up to the last `@`.
     return re.sub(r"(?<=://)[^/@]*:.*@|(?<=://)[^/]*@", "", url).partition("?")[0]
+
+
+def host_only(url: str) -> str:
+    """Many cameras take their password in the path."""
+    return "/".join(redacted(url).split("/")[:3])

@@ -69,3 +69,5 @@ class Sqlite:
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    # Each window touches pages all over a large ledger. Rarer checkpoints write each of them less.
+    connection.execute("PRAGMA wal_autocheckpoint = 10000")

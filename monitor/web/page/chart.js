@@ -2,7 +2,9 @@
 
 import { html, interval, moment, percent, svg } from "./dom.js";
 
-const HEIGHT = 190, LEFT = 40, RIGHT = 10, TOP = 8, BOTTOM = 22;
+const HEIGHT = 230, LEFT = 44, RIGHT = 10, TOP = 8, BOTTOM = 22;
+// SimCLR top-1 has a strip of its own, or its lower level would flatten the estimate.
+const STRIP = 40, STRIP_GAP = 16;
 const STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 172800, 604800, 2592000, 7776000, 31536000];
 
 // Runs of points with no silence in them: a line across a gap would show health that nobody saw.
@@ -33,18 +35,21 @@ function timeTicks([since, until], most) {
 // Each of `lines` has a history, its points and its alerts.
 export function chart(lines, span, width, { onZoom, onPick }) {
   const all = lines.flatMap(({ history, points }) => points.map((point) => ({ history, point })));
-  const lows = all.map(({ point }) => Math.min(point.lower, point.lowest, point.contrastive));
-  const floor = Math.floor(Math.min(0.8, ...lows) * 5) / 5;
+  const lows = all.map(({ point }) => Math.min(point.lower, point.lowest, point.reference));
+  const labelled = lines.map(({ history }) => history.labels?.lower ?? 1);
+  const floor = Math.floor(Math.min(0.8, ...lows, ...labelled) * 5) / 5;
   const scale = (width - LEFT - RIGHT) / (span[1] - span[0]);
   const x = (at) => LEFT + (Math.min(Math.max(at, span[0]), span[1]) - span[0]) * scale;
-  const y = (ratio) => TOP + ((1 - Math.max(ratio, floor)) / (1 - floor)) * (HEIGHT - TOP - BOTTOM);
+  const y = (ratio) => TOP + ((1 - Math.max(ratio, floor)) / (1 - floor)) * (HEIGHT - TOP - BOTTOM - STRIP - STRIP_GAP);
+  const yTop1 = (ratio) => HEIGHT - BOTTOM - ratio * STRIP;
   const middle = (point) => x((point.first + point.last) / 2);
-  const trace = (run, field) => run.map((point) => `${middle(point)},${y(point[field])}`).join("L");
+  const trace = (run, field, up = y) => run.map((point) => `${middle(point)},${up(point[field])}`).join("L");
   const path = (name, parts) => svg("path", { class: name, d: parts.join("") });
 
   const levels = [0, 1, 2, 3, 4].map((step) => floor + (step * (1 - floor)) / 4);
   const axes = [
-    path("grid", levels.map((level) => `M${LEFT},${y(level)}H${width - RIGHT}`)),
+    path("grid", [...levels.map(y), yTop1(0), yTop1(1)].map((height) => `M${LEFT},${height}H${width - RIGHT}`)),
+    svg("text", { x: LEFT - 6, y: yTop1(0.5) + 4, "text-anchor": "end" }, "top-1"),
     ...levels.map((level) =>
       svg("text", { x: LEFT - 6, y: y(level) + 4, "text-anchor": "end" }, `${Math.round(100 * level)}%`)),
     ...timeTicks(span, width / 110).filter(([at]) => x(at) < width - 35).map(([at, name]) =>
@@ -61,7 +66,7 @@ export function chart(lines, span, width, { onZoom, onPick }) {
         svg("rect", { class: "alert", x: x(from), width: Math.max(x(to) - x(from), 2), y: TOP, height: HEIGHT - TOP - BOTTOM })),
       path("band", runs.map((run) => `M${trace(run, "upper")}L${trace(run.toReversed(), "lower")}Z`)),
       path("reference", runs.map((run) => `M${trace(run, "reference")}`)),
-      path("top1", runs.map((run) => `M${trace(run, "contrastive")}h0`)),
+      path("top1", runs.map((run) => `M${trace(run, "contrastive", yTop1)}h0`)),
       path("dips", points.filter((point) => point.lowest < point.lower).map((point) =>
         `M${middle(point)},${y(point.estimate)}V${y(point.lowest)}`)),
       path("estimate", runs.map((run) => `M${trace(run, "estimate")}`)),
