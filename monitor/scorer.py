@@ -95,6 +95,10 @@ class Scorer:
                     yield Measured(reading, signals, next(rows))
 
     def score(self, window: Window) -> Scored:
+        with self._lanes.leaving_cores_free():
+            return self._score(window)
+
+    def _score(self, window: Window) -> Scored:
         times = [reading.item.made_at for reading in window.readings]
         result = WindowResult(
             images=len(window.scored),

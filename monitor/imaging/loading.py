@@ -100,14 +100,17 @@ def usable_cores() -> int:
 
 def _load(items: Sequence[Item], preprocessing: Preprocessing, thumbnails: bool) -> Batch:
     readings = [Reading(item) for item in items]
-    decoded = bytearray()
+    side, count = preprocessing.size, 0
+    pixels: Pixels = np.empty((len(items), side, side, 3), np.uint8)
     for reading in readings:
         try:
-            decoded += _pixels(reading, preprocessing)
+            pixels[count] = np.frombuffer(_pixels(reading, preprocessing), np.uint8).reshape(
+                side, side, 3
+            )
+            count += 1
         except UnreadableImage as error:
             reading.error = str(error)
-    side = preprocessing.size
-    pixels = np.frombuffer(decoded, np.uint8).reshape(-1, side, side, 3)
+    pixels = pixels[:count]
     readable = [reading for reading in readings if reading.error is None]
     for reading, image, look in zip(readable, pixels, looks_of(pixels), strict=True):
         reading.look, reading.thumbnail = look, shrink(image) if thumbnails else b""

@@ -3,9 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from itertools import cycle
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from monitor.imaging.loading import Batch
 from monitor.scoring.passes import Passes
@@ -40,6 +43,25 @@ class Lanes:
                 ahead.append(pool.submit(_run_on, *lane, batch))
                 yield from done
             yield from (each.result() for each in ahead)
+
+    @contextmanager
+    def leaving_cores_free(self) -> Iterator[None]:
+        """With a GPU the cores are busy decoding, and small sums would wait for a turn on each."""
+        if not self._lanes:
+            yield
+            return
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _run(passes: Passes, batch: Batch) -> Passed:
