@@ -8,6 +8,7 @@ import torch
 from torch.nn.functional import normalize
 
 from monitor import checkpoints, fitting
+from monitor.bundle.bundle import load_bundle, save_bundle
 from monitor.cli.train import command
 from monitor.dataset import load_dataset
 from monitor.errors import MonitorError
@@ -81,9 +82,17 @@ def test_byol_predicts_a_target_that_follows_slowly_and_gets_no_gradient():
     torch.testing.assert_close(task.target_encoder.network.class_head.bias, before + 1 - MOMENTUM)
 
 
+def test_byol_cannot_see_what_sets_all_views_apart_from_all_images():
+    head, features = TASKS["byol"].head(8), torch.randn(12, 8)
+    marked = torch.cat([features[:6], features[6:] + 3])
+    torch.testing.assert_close(head(marked), head(features), atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("task", TASKS)
-def test_a_task_is_learned_beside_the_classes(task, trained):
+def test_a_task_is_learned_beside_the_classes_and_kept_in_a_bundle(task, trained, scorer, tmp_path):
     classifier, data = trained(task=task, epochs=10, batch_size=64)
+    save_bundle(tmp_path, classifier, scorer.bundle.calibration)
+    classifier = load_bundle(tmp_path).classifier
     images = score_rows(Passes.of(classifier, CPU), data, torch.arange(400).numpy())
     signals = images.signals
     assert images.correct.mean() > 0.8

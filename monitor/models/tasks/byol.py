@@ -1,7 +1,8 @@
 """BYOL (Grill et al. 2020): predicting a momentum encoder's embedding, with no negatives."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -11,6 +12,16 @@ from monitor.models.tasks.base import Task, TaskSettings
 from monitor.models.tasks.momentum import MomentumEncoder
 
 HIDDEN_WIDTH = 512
+
+
+class _NormByHalf(nn.BatchNorm1d):
+    """Images and views apart. Together, telling the two apart would be enough to lower the loss."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        normalise = super().forward
+        return (
+            torch.cat(list(map(normalise, input.chunk(2)))) if self.training else normalise(input)
+        )
 
 
 class Byol(Task):
@@ -28,10 +39,18 @@ class Byol(Task):
     def head(width: int) -> nn.Module:
         return nn.Sequential(
             nn.Linear(width, HIDDEN_WIDTH),
-            nn.BatchNorm1d(HIDDEN_WIDTH),
+            _NormByHalf(HIDDEN_WIDTH),
             nn.ReLU(),
             nn.Linear(HIDDEN_WIDTH, PROJECTION_WIDTH),
         )
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        # The target's head too: these statistics are all that keeps the embeddings spread out.
+        for each in self.target_encoder.modules():
+            if isinstance(each, _NormByHalf):
+                each.train(mode)
+        return self
 
     def loss(self, network: nn.Module, inputs: Tensor, outputs: Outputs) -> Tensor:
         predictions = functional.normalize(self.predictor(outputs.embeddings))
