@@ -97,7 +97,8 @@ def test_the_daemon_reports_rotation_beside_fused(rotation_bundle, start_daemon,
         "--bundle", rotation_bundle, "--watch", incoming, "--db", db, "--window", 100
     )
     daemon.wait_for_metric("windows_total", 1)
-    assert daemon.metric("estimator_accuracy_ratio", estimator="rotation") < 0.8
+    estimate = daemon.metric("estimator_accuracy_ratio", estimator="rotation")
+    assert estimate < daemon.metric("reference_accuracy_ratio") - 0.05
 
 
 @pytest.mark.parametrize(("estimator", "turns"), [("rotation", 4), ("atc", 0)])
