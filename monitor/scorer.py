@@ -52,7 +52,7 @@ class Scorer:
         self.batch_size = batch_size_for(self.device, self._architecture.preprocessing.size)
         calibration = bundle.calibration
         self.reference_accuracy = calibration.summary.reference_accuracy
-        self.facts = BundleFacts(bundle.id, self._architecture.classes, {})
+        self.facts = BundleFacts(bundle.id, self._architecture.classes, calibration.summary.look)
         fitted = {each.name: each for each in calibration.summary.estimators}
         name = estimator or DEFAULT_ESTIMATOR
         if name == RotationAccuracy.name and name not in fitted:

@@ -83,6 +83,14 @@ def test_a_message_says_what_changed_and_which_classes_fell(feed):
         assert part in message["text"]
 
 
+def test_a_lens_that_is_covered_from_the_start_is_compared_with_calibration(feed):
+    message = feed([Image.new("RGB", (32, 32), (3, 3, 3))] * 200)["frozen_feed"]
+    assert [each.split()[:2] for each in message["changes"][:2]] == [
+        ["a", "frozen"],
+        ["darker", "(brightness"],
+    ]
+
+
 def test_pruning_keeps_the_windows_and_makes_no_file_count_again(database, scorer, incoming):
     write_digits(incoming, 150)
     settings = StreamSettings(watch=incoming, window={"size": 50})

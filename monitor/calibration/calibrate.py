@@ -35,6 +35,7 @@ def calibrate(material: Material, seed: int = 0, group_size: int = GROUP_SIZE) -
         group_size=match.group_size,
         repeat_distance=match.repeat_distance,
         blank_length=match.blank_length,
+        look=material.look or {},
         estimators=estimators,
     )
     return Calibration(summary, material.witness, match.negatives, scatter_png(panels))

@@ -14,6 +14,7 @@ from monitor.calibration.witnesses import build_witness
 from monitor.dataset import MIN_HELD_OUT, Dataset, Indices
 from monitor.errors import MonitorError, some
 from monitor.imaging.foreign import FOREIGN
+from monitor.imaging.look import looks_of, typical
 from monitor.imaging.seeding import Hashes
 from monitor.imaging.shifts import FAMILIES
 from monitor.models.attached import Attached
@@ -52,6 +53,7 @@ class Material:
     clean: Labelled
     pools: list[Pool]
     preset: Preset = field(default_factory=Preset)
+    look: dict[str, float] | None = None
 
 
 def gather(
@@ -73,7 +75,7 @@ def gather(
     teaching, held_out = split(labelled, classifier.trained_on)
     log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
-    passes = Passes.of(classifier, device)
+    passes = Passes.of(classifier, device, rough_views=True)
     sample = score_rows(passes, held_out, np.arange(min(len(held_out), CHANCE_SAMPLE)))
     refuse_chance(sample.signals.predicted, sample.labels, len(classes))
     if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):
@@ -100,7 +102,8 @@ def gather(
             rows = random.choice(len(held_out), size, replace=False)
             foreign = Labelled(score(held_out, rows, make).signals, np.full(size, NO_CLASS))
             pools.append(Pool(foreign, rows, (name,)))
-    return Material(witness, bank, clean, pools, preset)
+    look = typical(looks_of(held_out.pixels(np.arange(len(sample)))))
+    return Material(witness, bank, clean, pools, preset, look)
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:

@@ -55,6 +55,8 @@ class Summary(BaseModel):
     group_size: int = Field(ge=2)
     repeat_distance: float
     blank_length: float
+    look: dict[str, float] = {}
+    """Of the held-out images, to say how a window differs from them."""
     estimators: list[Fitted] = Field(min_length=1)
 
 

@@ -37,12 +37,19 @@ class Passes:
         witness: Callable[[Tensor], Tensor] | None = None,
         *,
         rotations: bool = True,
+        rough_views: bool = False,
     ) -> "Passes":
-        """`rotations` costs three more passes, for a classifier that has a rotation head."""
+        """`rotations` costs three more passes, for a classifier that has a rotation head.
+
+        `rough_views` flips about one match in 150, each way. Over calibration's hundreds of sets
+        that evens out; in one window it can move the paper's estimate by a point.
+        """
         head = classifier.rotation_head
         head = copy.deepcopy(head).to(device) if head and rotations else None
         model = classifier.network.ready_on(device)
-        view_model = model.for_views(device) if isinstance(model, Attached) else model
+        view_model = (
+            model.for_views(device) if rough_views and isinstance(model, Attached) else model
+        )
         return cls(model, view_model, device, classifier.architecture.views, witness, head)
 
     @torch.inference_mode()
