@@ -39,7 +39,7 @@ data = together(
         type=PATH,
         required=True,
         metavar="DIR",
-        help="Labelled images: one subfolder a class, a CSV of path and label, or as in mnist:train.",
+        help="Labelled images: a subfolder a class, a CSV of path and label, or as in mnist:train.",
     ),
     click.option(
         "--labels", type=PATH, metavar="FILE.csv", help="A CSV whose paths start at --data."
