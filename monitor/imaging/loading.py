@@ -16,6 +16,7 @@ from monitor.imaging.decode import decode_opened, open_image, render
 from monitor.imaging.look import Look, looks_of
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.thumbnails import shrink
+from monitor.sources.files import read_ahead
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
 Thing = TypeVar("Thing")
@@ -99,6 +100,7 @@ def usable_cores() -> int:
 
 
 def _load(items: Sequence[Item], preprocessing: Preprocessing, thumbnails: bool) -> Batch:
+    read_ahead(items)
     readings = [Reading(item) for item in items]
     side, count = preprocessing.size, 0
     pixels: Pixels = np.empty((len(items), side, side, 3), np.uint8)

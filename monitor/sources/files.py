@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ IMAGE_SUFFIXES = (
 )
 # Thumbnails and bins that macOS, Windows and NAS boxes keep beside the real files.
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "lost+found"})
+READ_AHEAD_BYTES = 2**20
 MISSING = 0
 """The stamp of a file that could not be found."""
 
@@ -32,6 +34,24 @@ class FileItem(Item):
             raise UnreadableImage("the file vanished before it was read") from error
         except OSError as error:
             raise UnreadableImage(error.strerror) from error
+
+
+def read_ahead(items: Sequence[Item]) -> None:
+    """If these files are not in memory, have the kernel fetch them all at once, not one by one."""
+    files = [item for item in items if isinstance(item, FileItem) and item.size <= READ_AHEAD_BYTES]
+    if files and hasattr(os, "RWF_NOWAIT") and _is_cold(files[-1].path):
+        for item in files:
+            with suppress(OSError), open(item.path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+
+
+def _is_cold(path: str) -> bool:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def file_item(path: str, key: str, folder: str = "") -> FileItem:

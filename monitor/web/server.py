@@ -21,6 +21,8 @@ def serve(app: ASGIApp, address: Address) -> Iterator[Address]:
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0]
         raise MonitorError(f"cannot listen on {address}: {reason}; change --listen") from error
+    # asyncio does this only for sockets of its own making. Without it, each reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
     )
