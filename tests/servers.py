@@ -19,6 +19,8 @@ from tests.helpers import free_port, program, wait_for
 class Server:
     """A process that a test can stop and start again on the same port."""
 
+    stop_signal = signal.SIGTERM
+
     def __init__(self, command, port, folder, ready=None, **options):
         self.port, self._log = port, Path(folder) / f"server-{port}.log"
         self._command, self._options = list(map(str, command)), {"cwd": folder, **options}
@@ -45,8 +47,7 @@ class Server:
         wait_for(ready)
 
     def stop(self):
-        # PostgreSQL waits for its clients after SIGTERM.
-        self.process.send_signal(signal.SIGINT)
+        self.process.send_signal(self.stop_signal)
         self.process.wait(60)
 
 
@@ -86,7 +87,8 @@ def postgres():
             return psycopg.connect(f"{url}/postgres").close() or True
 
         with Server(command, port, folder, ready, **user) as server:
-            server.url = url
+            # After SIGTERM it would wait for its clients.
+            server.url, server.stop_signal = url, signal.SIGINT
             yield server
 
 

@@ -203,3 +203,21 @@ def test_the_best_device_is_picked_with_no_flag(monkeypatch, cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert pick_device().type == chosen
+
+
+def test_lanes_keep_the_order_and_give_back_the_threads(scorer, tmp_path, monkeypatch):
+    """The GPU's scheduling, with no stream under it."""
+    write_digits(tmp_path, 900)
+    items = list_images([tmp_path])
+
+    def results():
+        windows = split_into_windows(scorer.measure(items), WindowSettings())
+        return [scorer.score(each).images for each in windows]
+
+    expected, threads = results(), torch.get_num_threads()
+    monkeypatch.setattr(scorer._lanes, "_lanes", [(scorer.passes, None)] * 2)
+    for ours, theirs in zip(results(), expected, strict=True):
+        assert [(row.key, row.predicted) for row in ours] == [
+            (row.key, row.predicted) for row in theirs
+        ]
+    assert torch.get_num_threads() == threads
