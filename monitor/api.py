@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 
 import torch
@@ -17,6 +16,7 @@ from monitor.calibration.calibrate import calibrate
 from monitor.calibration.gathering import gather
 from monitor.errors import MonitorError
 from monitor.imaging.in_memory import Images, as_items
+from monitor.imaging.loading import in_chunks
 from monitor.imaging.preprocessing import Channels, Interpolation
 from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
@@ -58,7 +58,7 @@ class Monitor:
         preprocessing = scorer.bundle.classifier.architecture.preprocessing
         items = as_items(images, preprocessing, preprocessed=preprocessed)
         with self._turn:
-            while part := list(islice(items, BATCHES_AHEAD * scorer.batch_size)):
+            for part in in_chunks(items, BATCHES_AHEAD * scorer.batch_size):
                 if len(window) + len(part) > MAX_WINDOW:
                     raise MonitorError(f"a window holds at most {MAX_WINDOW:,} images")
                 for image in scorer.measure(part):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, cast, func, insert, select
 
-from storage.records import Thumbnail, WindowResult
+from storage.records import Stream, Thumbnail, WindowResult
 from storage.tables import images, thumbnails, windows
 
 _STORED = select(
@@ -30,10 +30,15 @@ def window(connection: Connection, window_id: int) -> StoredWindow | None:
     return next(iter(_fetch(connection, _STORED.where(windows.c.id == window_id))), None)
 
 
-def last_scored(
-    connection: Connection, stream_id: int, *, with_estimate: bool
+def latest(
+    connection: Connection, stream: Stream, *, with_estimate: bool = False
 ) -> StoredWindow | None:
-    query = _STORED.filter_by(stream_id=stream_id).where(*[_HAS_ESTIMATE] * with_estimate)
+    """The last that the daemon scored; for a backfill, the one with the newest images."""
+    query = _STORED.filter_by(stream_id=stream.id)
+    if with_estimate:
+        query = query.where(_HAS_ESTIMATE)
+    if stream.backfill_bundle:
+        query = query.order_by(windows.c.last_image_at.desc())
     return next(iter(_fetch(connection, query.order_by(windows.c.id.desc()).limit(1))), None)
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from sqlalchemy import Connection, insert, select, update
 
-from storage.browsing import add_thumbnails
+from storage.browsing import add_thumbnails, latest
 from storage.records import ImageResult, Stream, Thumbnail, WindowResult
 from storage.tables import images, streams, windows
 
@@ -66,14 +66,8 @@ def add_to_totals(connection: Connection, stream: Stream, **counts: int) -> Stre
 def latest_window(
     connection: Connection, stream: Stream, *, with_estimate: bool = False
 ) -> WindowResult | None:
-    """The last that the daemon scored; for a backfill, the one with the newest images."""
-    query = _RESULTS.where(windows.c.stream_id == stream.id)
-    if with_estimate:
-        query = query.where(windows.c.estimated_accuracy.is_not(None))
-    if stream.backfill_bundle:
-        query = query.order_by(windows.c.last_image_at.desc())
-    row = connection.execute(query.order_by(windows.c.id.desc()).limit(1)).first()
-    return WindowResult(**row._asdict()) if row else None
+    stored = latest(connection, stream, with_estimate=with_estimate)
+    return stored.result if stored else None
 
 
 def all_windows(

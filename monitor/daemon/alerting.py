@@ -67,7 +67,7 @@ class Outbox:
         # An old estimate must not stand in a message that says that there is no new one.
         stale = state.firing and rule in OF_THE_PRESENT
         with_estimate = rule != rules.Unreadable.name
-        window = browsing.last_scored(connection, stream.id, with_estimate=with_estimate)
+        window = browsing.latest(connection, stream, with_estimate=with_estimate)
         if stale or not window:
             why = Why(f"{self.page_url}#/histories/{stream.id}")
             return compose(stream, rule, state, None, why, time.time())

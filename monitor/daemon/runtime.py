@@ -1,11 +1,12 @@
 """Everything that runs under one set of settings. A reload makes a new one."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from alerts.channels.base import Channel
 from alerts.channels.log import LogChannel
 from alerts.delivery import Courier
 from monitor.channels import open_channels
@@ -34,18 +35,19 @@ class Prepared:
 
     settings: Settings
     scorers: Mapping[str, Scorer]
+    channels: Sequence[Channel]
     database: Database
 
 
 @contextmanager
 def prepare(settings: Settings) -> Iterator[Prepared]:
-    open_channels(settings)
+    channels = [LogChannel(), *open_channels(settings)]
     with ExitStack() as stack:
         scorers = {
             name: stack.enter_context(open_scorer(settings, model, CLUSTER_PATIENCE_SECONDS))
             for name, model in settings.models.items()
         }
-        yield Prepared(settings, scorers, stack.enter_context(Database(settings.db)))
+        yield Prepared(settings, scorers, channels, stack.enter_context(Database(settings.db)))
 
 
 class Runtime:
@@ -56,8 +58,7 @@ class Runtime:
         self.prepared = prepared
         self.label_results: Mapping[int, LabelResult] = {}
         self._closing = False
-        settings, database = prepared.settings, prepared.database
-        channels = [LogChannel(), *open_channels(settings)]
+        settings, database, channels = prepared.settings, prepared.database, prepared.channels
         outbox = Outbox([each.name for each in channels], page_url)
         with ExitStack() as stack:
             shared = Shared(database, outbox, settings.thumbnails, estimated_at)
