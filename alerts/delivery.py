@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Collection
 
+from sqlalchemy import Connection
+
 from alerts.channels.base import Channel, Undelivered
 from storage import alerting
 from storage.database import Database
@@ -31,18 +33,33 @@ class Courier:
         self._clock = clock
         self._retry_at = self._remind_at = 0.0
 
+    def count(self, connection: Connection) -> None:
+        """Call from each transaction that writes to the queue: they take turns, so none is late."""
+        self.pending = alerting.count_pending(connection, self._stream_ids, self.channel.name)
+
     def deliver_next(self) -> bool:
         """Try the oldest notification, if one is due. Returns whether one was tried."""
         with self._database.reading() as connection:
             queue = (connection, self._stream_ids, self.channel.name)
-            self.pending = alerting.count_pending(*queue)
-            notification = alerting.oldest_pending(*queue)
+            pending = alerting.count_pending(*queue)
+            notification = alerting.oldest_pending(*queue) if pending else None
+        # A transaction that counted may have been rolled back.
+        if pending != self.pending:
+            with self._database.writing() as connection:
+                self.count(connection)
         if notification is None or self._clock() < self._retry_at:
             return False
         state, error = self._attempt(notification)
         with self._database.writing() as connection:
             alerting.record_attempt(connection, notification, state, error)
+            self.count(connection)
         return True
+
+    def drain(self, seconds: float) -> None:
+        """Deliver what waits, until one fails or the time is up."""
+        deadline, self._retry_at = self._clock() + seconds, 0.0
+        while self.deliver_next() and not self._retry_at and self._clock() < deadline:
+            pass
 
     def remind(self) -> None:
         """Repeat what still fires, if the channel needs that. Call from the delivering thread."""

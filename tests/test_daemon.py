@@ -30,6 +30,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 0
 
     write_digits(incoming, 200, severity=1, start=400)
+    daemon.wait_for_scored(600)
     wait_for(lambda: len(receiver.messages) == 2)
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
     assert receiver.messages[0]["estimated_accuracy"] == daemon.metric("estimated_accuracy_ratio")
@@ -44,6 +45,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
     daemon = watch(*flags)
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
     write_digits(incoming, 200, start=600)
+    daemon.wait_for_scored(800)
     wait_for(lambda: len(receiver.messages) == 4)
     rules = ("accuracy_drop", "accuracy_below")
     assert receiver.events() == [
@@ -51,6 +53,17 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
     ]
     assert daemon.metric("windows_total") == 4
     assert all(path.stat().st_ctime_ns == stat.st_ctime_ns for path, stat in files.items())
+
+
+def test_the_gauge_counts_a_notification_at_once_and_a_stop_delivers_all(watch, incoming, receiver):
+    receiver.status = 503
+    daemon = watch("--window", 200, "--webhook", receiver.url, "--accuracy-below", 0.8)
+    write_digits(incoming, 200, severity=1, start=400)
+    daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
+    assert daemon.metric("pending_notifications", channel="webhook:default") == 2
+    receiver.status = 200
+    assert daemon.stop() == 0
+    assert set(receiver.events()) == {("accuracy_drop", "firing"), ("accuracy_below", "firing")}
 
 
 def test_estimate_run_and_backfill_agree(watch, bundle, incoming, db):
@@ -96,7 +109,7 @@ def test_models_streams_and_kinds_of_window_from_one_config(
     daemon.wait_for_scored(9, stream="timed")
     daemon.wait_for_scored(90, stream="dropped")
     assert daemon.metric("estimated_accuracy_ratio", model="a", stream="counted") is None
-    assert daemon.metric("backlog_images", model="b", stream="counted") == 7
+    daemon.wait_for_metric("backlog_images", 7, model="b", stream="counted")
     windows = json_lines("export", "--config", tmp_path / "monitor.toml")
     assert [(w["folder"], w["images"]) for w in windows if w["folder"]] == [
         ("monday", 40),
@@ -116,7 +129,7 @@ def test_more_files_than_the_kernel_queues_and_a_kill_lose_and_double_nothing(wa
     daemon.stop(signal.SIGKILL)
     daemon = watch()
     daemon.wait_for_scored(20_000)
-    assert daemon.metric("backlog_images") == 0
+    daemon.wait_for_metric("backlog_images", 0)
     assert daemon.stop(signal.SIGINT) == 0
     assert sum(window["images"] for window in json_lines("export", "--db", db)) == 20_000
 

@@ -46,6 +46,10 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
         with database.reading() as connection:
             return connection.execute(query).all()
 
+    def queued_ids():
+        query = select(tables.notifications.c.payload).filter_by(channel="webhook:default")
+        return {each["id"] for (each,) in stored(query)}
+
     with servers.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
         configure(
             "window = { size = 50, timeout = 2 }",
@@ -61,15 +65,15 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
                 time.sleep(chance.uniform(0.5, 3))
                 daemons[-1].stop(signal.SIGKILL)
                 daemons.append(start_daemon("--webhook", receiver.url))
+            wait_for(lambda: receiver.messages)
         finally:
             enough.set()
             feeder.join()
         for stream in ("folder", "http", "redis"):
             daemons[-1].wait_for_scored(len(sent), stream=stream)
+        queued = queued_ids()
         daemons[-1].wait_for_metric("pending_notifications", 0, channel="webhook:default")
+        assert queued <= {each["id"] for each in receiver.messages} <= queued_ids()
         assert daemons[-1].stop() == 0
 
     assert Counter(key for (key,) in stored(select(tables.images.c.key))) == dict.fromkeys(sent, 3)
-    queued = stored(select(tables.notifications.c.payload).filter_by(channel="webhook:default"))
-    assert queued
-    assert {each["id"] for each in receiver.messages} == {each["id"] for (each,) in queued}

@@ -1,7 +1,7 @@
 """Joins a stream's settings, the alert rules and the outbox."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -48,6 +48,7 @@ def policy_for(stream: StreamSettings) -> Policy:
 class Outbox:
     channels: Sequence[str]
     page_url: str
+    on_queued: Callable[[Connection], None] | None = None
 
     def store(
         self, connection: Connection, stream: Stream, states: States, *, catching_up: bool
@@ -60,6 +61,8 @@ class Outbox:
             for channel in self.channels:
                 alerting.enqueue(connection, stream, channel, message)
         alerting.save_states(connection, stream, states)
+        if changed and self.on_queued:
+            self.on_queued(connection)
 
     def _message(
         self, connection: Connection, stream: Stream, rule: str, state: AlertState

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+
+from sqlalchemy import Connection
 
 from alerts.channels.base import Channel
 from alerts.channels.log import LogChannel
@@ -26,6 +29,7 @@ from storage.records import LabelResult
 log = logging.getLogger(__name__)
 
 CLUSTER_PATIENCE_SECONDS = 10
+DRAIN_SECONDS = 10
 LABEL_SECONDS, PRUNE_SECONDS = 2, 600
 
 
@@ -59,7 +63,7 @@ class Runtime:
         self.label_results: Mapping[int, LabelResult] = {}
         self._closing = False
         settings, database, channels = prepared.settings, prepared.database, prepared.channels
-        outbox = Outbox([each.name for each in channels], page_url)
+        outbox = Outbox([each.name for each in channels], page_url, self._count_pending)
         with ExitStack() as stack:
             shared = Shared(database, outbox, settings.thumbnails, estimated_at)
             self.streams = Streams(shared, prepared.scorers)
@@ -69,6 +73,9 @@ class Runtime:
                 with database.writing() as connection:
                     bundles.save(connection, scorer.facts)
             self.couriers = [Courier(database, self.streams.ids, each) for each in channels]
+            with database.writing() as connection:
+                self._count_pending(connection)
+            stack.callback(self._drain)
             stack.callback(self._finish)
             stack.enter_context(run_jobs(self.streams.maintained, self._jobs()))
             self._stack = stack.pop_all()
@@ -86,6 +93,10 @@ class Runtime:
             (PRUNE_SECONDS, pruning),
         ]
 
+    def _count_pending(self, connection: Connection) -> None:
+        for courier in self.couriers:
+            courier.count(connection)
+
     def _deliver(self, courier: Courier) -> None:
         while not self._closing and courier.deliver_next():
             pass
@@ -99,7 +110,15 @@ class Runtime:
         try:
             for pipeline in self.streams.pipelines:
                 pipeline.finish()
-            for courier in self.couriers:
-                courier.deliver_next()
         except (StorageError, Unavailable) as error:
             log.error("%s", error)
+
+    def _drain(self) -> None:
+        try:
+            with ThreadPoolExecutor(len(self.couriers)) as pool:
+                list(pool.map(lambda courier: courier.drain(DRAIN_SECONDS), self.couriers))
+        except StorageError as error:
+            log.error("%s", error)
+        for courier in self.couriers:
+            if courier.pending:
+                log.warning("%s: %d left for the next start", courier.channel.name, courier.pending)
