@@ -28,10 +28,12 @@ class Courier:
     ) -> None:
         self.channel = channel
         self.pending = 0
+        self.problem: str | None = None
         self._database = database
         self._stream_ids = stream_ids
         self._clock = clock
         self._retry_at = self._remind_at = 0.0
+        self._unrecorded: tuple[Notification, alerting.Delivery, str | None] | None = None
 
     def count(self, connection: Connection) -> None:
         """Call from each transaction that writes to the queue: they take turns, so none is late."""
@@ -39,6 +41,7 @@ class Courier:
 
     def deliver_next(self) -> bool:
         """Try the oldest notification, if one is due. Returns whether one was tried."""
+        self._record()
         with self._database.reading() as connection:
             queue = (connection, self._stream_ids, self.channel.name)
             pending = alerting.count_pending(*queue)
@@ -49,10 +52,8 @@ class Courier:
                 self.count(connection)
         if notification is None or self._clock() < self._retry_at:
             return False
-        state, error = self._attempt(notification)
-        with self._database.writing() as connection:
-            alerting.record_attempt(connection, notification, state, error)
-            self.count(connection)
+        self._unrecorded = (notification, *self._attempt(notification))
+        self._record()
         return True
 
     def drain(self, seconds: float) -> None:
@@ -76,6 +77,20 @@ class Courier:
                 self.channel.send(message)
         except Undelivered as error:
             log.warning("%s missed a reminder (%s)", self.channel.name, error)
+            self._failed(error)
+        else:
+            self.problem = None
+
+    def _record(self) -> None:
+        """Until this works nothing is sent, or a full disk would page someone without end."""
+        if self._unrecorded:
+            with self._database.writing() as connection:
+                alerting.record_attempt(connection, *self._unrecorded)
+                self.count(connection)
+            self._unrecorded = None
+
+    def _failed(self, error: Undelivered) -> None:
+        self.problem = f"alerts are not reaching {self.channel.name} ({error})"
 
     def _attempt(self, notification: Notification) -> tuple[alerting.Delivery, str | None]:
         try:
@@ -83,9 +98,12 @@ class Courier:
         except Undelivered as error:
             if not error.retry:
                 log.error("%s rejected a notification (%s)", self.channel.name, error)
+                self.problem = None
                 return "rejected", str(error)
             wait = min(2**notification.attempts, MAX_BACKOFF_SECONDS)
             self._retry_at = self._clock() + wait
             log.warning("%s failed (%s); trying again in %d s", self.channel.name, error, wait)
+            self._failed(error)
             return "pending", str(error)
+        self.problem = None
         return "delivered", None

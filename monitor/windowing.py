@@ -65,10 +65,12 @@ class Windower:
 
     def end_periods(self, clock: float) -> list[Window]:
         """Close the window by time if its period is over. A straggler from it joins the next."""
-        entry = self._open.get("")
-        if entry is None or entry.period >= clock // self._settings.every:
+        entry, present = self._open.get(""), clock // self._settings.every
+        # A period that is still to come is from before the clock was set back.
+        self._first_unfinished_period = min(self._first_unfinished_period, present)
+        if entry is None or entry.period == present:
             return []
-        self._first_unfinished_period = entry.period + 1
+        self._first_unfinished_period = min(entry.period + 1, present)
         return self.flush()
 
     def flush(self) -> list[Window]:

@@ -1,5 +1,6 @@
 """Pruning what is kept for each image. Window results, the ledger and labels are never pruned."""
 
+import time
 from itertools import takewhile
 
 from sqlalchemy import Connection, Table, delete, select
@@ -19,12 +20,15 @@ def pruned_up_to(connection: Connection, stream: Stream, table: Table) -> int:
 
 def prune(connection: Connection, stream: Stream, table: Table, before: float) -> int:
     """Remove the rows of a few windows that were scored before then. Returns how many windows."""
-    following = select(windows.c.id, windows.c.scored_at).filter_by(stream_id=stream.id)
-    following = following.where(windows.c.id > pruned_up_to(connection, stream, table))
-    rows = connection.execute(following.order_by(windows.c.id).limit(WINDOWS_AT_ONCE)).all()
+    unpruned = select(windows.c.id).filter_by(stream_id=stream.id)
+    unpruned = unpruned.where(windows.c.id > pruned_up_to(connection, stream, table))
+    # A window from the future, by a clock that was wrong, goes with the next that is old.
+    dated = unpruned.add_columns(windows.c.scored_at).where(windows.c.scored_at <= time.time())
+    rows = connection.execute(dated.order_by(windows.c.id).limit(WINDOWS_AT_ONCE)).all()
     old = [row.id for row in takewhile(lambda row: row.scored_at < before, rows)]
     if old:
-        connection.execute(delete(table).where(table.c.window_id.in_(old)))
+        going = unpruned.where(windows.c.id <= old[-1])
+        connection.execute(delete(table).where(table.c.window_id.in_(going)))
         place = {"stream_id": stream.id, "kind": table.name, "window_id": old[-1]}
         upsert(connection, pruned, [place])
     return len(old)

@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 import uuid
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -128,7 +129,10 @@ def watch(start_daemon, bundle, incoming, db):
 
 @pytest.fixture
 def receiver():
-    """A webhook receiver. It answers with `status`, and keeps what it accepted in `messages`."""
+    """A webhook receiver. It answers with `status`, and keeps what it accepted in `messages`.
+
+    While `answering` is clear, it takes messages and hangs.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -136,16 +140,23 @@ def receiver():
             status = server.status
             if status == 200:
                 server.messages.append(message)
-            self.send_response(status)
-            self.end_headers()
+            server.answering.wait()
+            with suppress(ConnectionError):
+                self.send_response(status)
+                self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.status, server.messages = 200, []
+        server.answering = threading.Event()
+        server.answering.set()
         server.url = f"http://127.0.0.1:{server.server_port}/hook/s3cret"
-        server.events = lambda: [(each["rule"], each["status"]) for each in server.messages]
+        # A slow machine can time out, and send a message again.
+        server.distinct = lambda: list({each["id"]: each for each in server.messages[:]}.values())
+        server.events = lambda: [(each["rule"], each["status"]) for each in server.distinct()]
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
+        server.answering.set()
         server.shutdown()

@@ -141,6 +141,11 @@ def window_result(estimate=0.95, reach=0.02, **changes):
     return WindowResult(**defaults | figures | changes)
 
 
+def stored(database, query):
+    with database.reading() as connection:
+        return connection.execute(query).all()
+
+
 class Daemon:
     """`monitor run` as a process, on a port of its own choosing."""
 
@@ -186,6 +191,15 @@ class Daemon:
 
     def wait_for_scored(self, count, **labels):
         self.wait_for_metric("images_total", count, outcome="scored", **labels)
+
+    def wait_for_complaint(self, text):
+        wait_for(lambda: text in self.get("/readyz").text and self.metric("ready") == 0)
+
+    def last_words(self):
+        """The error that it stops with, by itself."""
+        assert self.process.wait(90) == 1
+        assert "Traceback" not in self.log
+        return self.log.splitlines()[-1]
 
     def stop(self, number=signal.SIGTERM):
         self._client.close()

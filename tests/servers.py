@@ -50,6 +50,14 @@ class Server:
         self.process.send_signal(self.stop_signal)
         self.process.wait(60)
 
+    @contextmanager
+    def away(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
 
 def answers(url):
     return lambda: httpx.get(url, trust_env=False).is_success

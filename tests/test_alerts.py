@@ -14,8 +14,10 @@ from alerts.rules import (
     Unreadable,
 )
 from alerts.transitions import Policy, announce
+from monitor.daemon.alerting import Outbox
 from monitor.daemon.trend import Trend
 from storage import alerting, history
+from storage.database import StorageError
 from storage.records import AlertState
 from tests.helpers import free_port
 from tests.helpers import window_result as window
@@ -173,3 +175,30 @@ def test_a_receiver_that_is_down_loses_nothing_and_its_url_is_not_logged(courier
     assert courier.pending == 2
     assert "ConnectError" in caplog.text
     assert "s3cret" not in caplog.text
+
+
+def test_a_message_is_not_sent_again_while_its_delivery_cannot_be_recorded(
+    courier_to, receiver, database, monkeypatch
+):
+    def full():
+        raise StorageError("disk is full")
+
+    courier = courier_to(receiver.url, lambda: 0)
+    courier.deliver_next()
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "writing", full)
+        for _ in range(3):
+            with pytest.raises(StorageError):
+                courier.deliver_next()
+    assert not courier.deliver_next()
+    assert (receiver.messages, courier.pending) == ([{"number": 1}, {"number": 2}], 0)
+
+
+def test_a_change_that_is_stored_again_is_told_once(database):
+    outbox, states = Outbox(["log"], ""), {"no_data": AlertState(firing=True)}
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "s")
+        for _ in range(2):
+            outbox.store(connection, stream, states, catching_up=False)
+        (message,) = alerting.past_messages(connection, stream, "log", 9)
+        assert alerting.firing_messages(connection, [stream.id]) == [message]

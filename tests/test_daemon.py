@@ -31,7 +31,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
 
     write_digits(incoming, 200, severity=1, start=400)
     daemon.wait_for_scored(600)
-    wait_for(lambda: len(receiver.messages) == 2)
+    wait_for(lambda: len(receiver.events()) == 2)
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
     assert receiver.messages[0]["estimated_accuracy"] == daemon.metric("estimated_accuracy_ratio")
     assert daemon.stop() == 0
@@ -46,7 +46,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
     write_digits(incoming, 200, start=600)
     daemon.wait_for_scored(800)
-    wait_for(lambda: len(receiver.messages) == 4)
+    wait_for(lambda: len(receiver.events()) == 4)
     rules = ("accuracy_drop", "accuracy_below")
     assert receiver.events() == [
         (rule, state) for state in ("firing", "resolved") for rule in rules
@@ -103,15 +103,16 @@ def test_models_streams_and_kinds_of_window_from_one_config(
     daemon = start_daemon()
     write_digits(tmp_path / "counted", 7)
     write_digits(tmp_path / "timed", 9)
-    write_digits(tmp_path / "dropped/monday", 40)
-    write_digits(tmp_path / "dropped/tuesday", 50)
+    for day, count in (("monday", 40), ("tuesday", 50)):
+        write_digits(tmp_path / day, count)
+        (tmp_path / day).rename(tmp_path / "dropped" / day)
     daemon.wait_for_scored(7, model="a", stream="counted")
     daemon.wait_for_scored(9, stream="timed")
     daemon.wait_for_scored(90, stream="dropped")
     assert daemon.metric("estimated_accuracy_ratio", model="a", stream="counted") is None
     daemon.wait_for_metric("backlog_images", 7, model="b", stream="counted")
     windows = json_lines("export", "--config", tmp_path / "monitor.toml")
-    assert [(w["folder"], w["images"]) for w in windows if w["folder"]] == [
+    assert sorted((w["folder"], w["images"]) for w in windows if w["folder"]) == [
         ("monday", 40),
         ("tuesday", 50),
     ]

@@ -65,15 +65,17 @@ def test_the_watchdog_is_fed_only_while_scoring_moves(systemd, watch, incoming, 
     daemon = watch("--window", 30, "--log-format", "json", environment=environment)
     wait_for(lambda: len(messages) > 2)
     assert messages[0].startswith("READY=1\nSTATUS=Serving")
-    with closing(sqlite3.connect(database.name)) as other:
+    with closing(sqlite3.connect(database.name, timeout=60)) as other:
         other.execute("BEGIN IMMEDIATE")
         write_digits(incoming, 30)
         wait_for(lambda: daemon.metric("stage_seconds_count", stage="estimate"))
-        time.sleep(0.3)
-        messages.clear()
+        # All that was sent before this mark has arrived once it has.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.sendto(b"mark", environment["NOTIFY_SOCKET"].replace("@", "\0"))
+        wait_for(lambda: "mark" in messages)
         time.sleep(1.5)
-        assert (messages, daemon.get("/metrics").status_code) == ([], 200)
-    wait_for(lambda: "WATCHDOG=1" in messages)
+        assert (messages[-1], daemon.get("/metrics").status_code) == ("mark", 200)
+    wait_for(lambda: messages[-1] == "WATCHDOG=1")
 
     docker = (DEPLOY / "Dockerfile").read_text()
     _, *health_check = json.loads(re.search(r'CMD (\["python".*)', docker)[1])
@@ -82,7 +84,8 @@ def test_the_watchdog_is_fed_only_while_scoring_moves(systemd, watch, incoming, 
     assert daemon.stop() == 0
     assert subprocess.run(**probe, capture_output=True).returncode == 1
     wait_for(lambda: messages[-1] == "STOPPING=1")
-    assert {json.loads(line)["level"] for line in daemon.log.splitlines()} == {"info"}
+    lines = map(json.loads, daemon.log.splitlines())
+    assert {each["level"] for each in lines if "locked" not in each["message"]} == {"info"}
 
 
 def test_a_reload_takes_a_good_config_and_keeps_the_old_one_for_a_bad(

@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.datasets import load_sample_images
 from sqlalchemy import func, update
 
-from monitor.daemon.pruning import prune
+from monitor.daemon.pruning import Pruner
 from monitor.imaging.look import changes, looks_of, typical
 from monitor.settings import RetentionSettings, StreamSettings
 from storage import tables
@@ -102,7 +102,7 @@ def test_pruning_keeps_the_windows_and_makes_no_file_count_again(database, score
         for number, days in ((1, 40), (2, 10), (4, 40)):
             aged = update(tables.windows).values(scored_at=time.time() - days * 86400)
             connection.execute(aged.filter_by(id=number))
-    prune(database, [stream.totals.id], RetentionSettings(thumbnails="7d"), lambda: False)
+    Pruner(database, [stream.totals.id], RetentionSettings(thumbnails="7d"), lambda: False).run()
     # The fourth is of a stream that is not this daemon's.
     assert stream.rows(func.distinct(tables.images.c.window_id)) == [(2,), (3,), (4,)]
     assert stream.rows(tables.thumbnails.c.window_id) == [(3,)] * 12

@@ -13,6 +13,7 @@ import httpx
 
 from alerts.channels.alertmanager import AlertmanagerChannel
 from alerts.delivery import Courier
+from alerts.message import compose_test
 from monitor.settings import StreamSettings
 from storage import history
 from storage.records import ImageResult
@@ -122,6 +123,13 @@ def test_an_alertmanager_that_restarts_is_reminded(database, scorer, incoming, r
             courier.remind()
             counts.append(len(httpx.get(f"{url}/api/v2/alerts").json()))
     assert counts == [1, 0, 1]
+
+
+def test_alertmanager_takes_a_message_from_before_the_clock_was_set_back(receiver, tmp_path):
+    with alertmanager(tmp_path, receiver) as manager:
+        url = f"http://127.0.0.1:{manager.port}"
+        AlertmanagerChannel("a", url).send(compose_test(url, time.time() + 400 * 86400))
+        assert len(httpx.get(f"{url}/api/v2/alerts").json()) == 1
 
 
 def test_every_query_of_the_dashboard_has_data(watch, incoming, database, db, tmp_path):

@@ -84,15 +84,26 @@ def test_a_dead_consumers_entries_are_reclaimed_and_a_live_ones_are_not(
     start, add, client, sample, monkeypatch
 ):
     add(0, 10)
-    first = start(reclaim_after=2)
+    first = start(reclaim_after=0.2)
     first.step()
+    (consumer,) = client.xinfo_consumers("frames", GROUP)
+    ids = [entry for entry, _ in client.xrange("frames")]
+    client.xclaim("frames", GROUP, consumer["name"], 0, ids, idle=7_200_000)
+
+    def silence():
+        return client.xinfo_consumers("frames", GROUP)[0]["idle"]
+
+    def shows_life():
+        before = silence()
+        first.step()
+        return silence() < before
+
+    wait_for(shows_life)
     monkeypatch.setattr(socket, "gethostname", lambda: "another-container")
-    second = start(size=10, reclaim_after=2)
-    for _ in range(15):
-        first.run_for(0.1)
-        second.run_for(0.1)
-    assert second.totals.scored == 0
-    second.expect(*(path.name for path in sample.paths[:10]))
+    patient = start(size=10, reclaim_after="1h")
+    patient.run_for()
+    assert patient.totals.scored == 0
+    start(size=10, reclaim_after=0.2).expect(*(path.name for path in sample.paths[:10]))
     assert pending(client) == 0
 
 

@@ -25,9 +25,9 @@ def test_subfolders_become_streams_up_to_the_cap_and_keep_their_place(
     daemon.wait_for_scored(100, stream="site")
     write_digits(incoming / "dock é/new", 100, start=100)
     daemon.wait_for_scored(200, stream="dock é")
-    assert daemon.metric("backlog_images", stream="site") == 0
+    daemon.wait_for_metric("backlog_images", 0, stream="site")
     assert daemon.metric("windows_total", stream="logs") is None
-    assert daemon.get("/readyz").status_code == 200
+    daemon.wait_for_metric("ready", 1)
 
     write_digits(incoming / "another", 1)
     daemon.wait_for_metric("unwatched_folders", 1)

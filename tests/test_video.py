@@ -134,6 +134,8 @@ def test_the_daemon_reconnects_to_a_camera_and_stores_its_open_window_on_stoppin
         daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
         assert daemon.metric("source_up") == 1
     daemon.wait_for_metric("source_up", 0)
+    # Until only the open window is left, images move from one of these figures to the other.
+    wait_for(lambda: daemon.metric("backlog_images") < 100)
     seen = daemon.metric("images_total", outcome="scored") + daemon.metric("backlog_images")
     assert daemon.stop() == 0
     windows = json_lines("export", "--db", db)

@@ -20,6 +20,7 @@ class AlertmanagerChannel:
 
     def send(self, message: Message) -> None:
         life = TEST_LIFE_SECONDS if message["rule"] == TEST_RULE else LIFE_SECONDS
+        now = time.time()
         firing = message["status"] == "firing"
         summary, _, description = message["text"].partition("\n")
         figures = {name: f"{message[name]:.4f}" for name in FIGURES if message[name] is not None}
@@ -33,8 +34,9 @@ class AlertmanagerChannel:
                 "severity": "critical",
             },
             "annotations": {"summary": summary, "description": description, **figures},
-            "startsAt": min(message["since"], message["at"]),
-            "endsAt": iso_time(time.time() + life * firing),
+            # It refuses an alert that ends before it starts, as after the clock was set back.
+            "startsAt": min(message["since"], message["at"], iso_time(now)),
+            "endsAt": iso_time(now + life * firing),
             "generatorURL": message["link"],
         }
         post_json(self._url, [alert])

@@ -54,6 +54,13 @@ class Outbox:
         self, connection: Connection, stream: Stream, states: States, *, catching_up: bool
     ) -> None:
         """Save the states, and queue a message for each that people should know and do not."""
+        states = dict(states)
+        # A commit whose answer was lost is repeated, and must not tell people again under a new id.
+        for rule, stored in alerting.load_states(connection, stream).items():
+            if rule in states:
+                states[rule] = replace(
+                    states[rule], announced=stored.announced, message=stored.message
+                )
         states, changed = announce(states, OF_THE_PRESENT if catching_up else None)
         for rule in changed:
             message = self._message(connection, stream, rule, states[rule])

@@ -1,5 +1,6 @@
 """Retention. It works in small transactions, with rests between, so that scoring can write too."""
 
+import logging
 import time
 from collections.abc import Callable, Collection
 from functools import partial
@@ -10,33 +11,57 @@ from monitor.settings import RetentionSettings
 from storage import history, ledger, retention, tables
 from storage.database import Database
 
+log = logging.getLogger(__name__)
+
 LEDGER_ROWS, REST_SECONDS = 20_000, 0.2
+PRUNE_SECONDS, DAY = 600, 86400
+
+Step = Callable[[Connection], int]
 
 
-def prune(
-    database: Database,
-    own_ids: Collection[int],
-    settings: RetentionSettings,
-    stopping: Callable[[], bool],
-) -> None:
-    """Our own streams and their backfills. Another daemon's may be kept for longer."""
-    with database.reading() as connection:
-        streams = history.list_streams(connection)
-    own = {(each.model, each.stream) for each in streams if each.id in own_ids}
-    now, ages = (
-        time.time(),
-        {tables.images: settings.images, tables.thumbnails: settings.thumbnails},
-    )
-    steps: list[Callable[[Connection], int]] = [partial(ledger.forget, now=now, most=LEDGER_ROWS)]
-    steps += [
-        partial(retention.prune, stream=stream, table=table, before=now - age)
-        for stream in streams
-        for table, age in ages.items()
-        if age and (stream.model, stream.stream) in own
-    ]
-    for step in steps:
-        while not stopping():
-            with database.writing() as connection:
+class Pruner:
+    """A clock that was set wrongly would make everything look old, so it gets a day to return."""
+
+    def __init__(
+        self,
+        database: Database,
+        own_ids: Collection[int],
+        settings: RetentionSettings,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self.seconds = min(filter(None, (PRUNE_SECONDS, settings.images, settings.thumbnails)))
+        self._database, self._own_ids = database, own_ids
+        self._ages = {tables.images: settings.images, tables.thumbnails: settings.thumbnails}
+        self._stopping = stopping
+        self._resume_at = time.monotonic()
+        self._offset = time.time() - time.monotonic()
+
+    def run(self) -> None:
+        now = time.time()
+        before, self._offset = self._offset, now - time.monotonic()
+        if abs(jump := self._offset - before) > DAY:
+            log.warning("The clock jumped by %+.0f days; nothing is pruned for a day", jump / DAY)
+            self._resume_at = time.monotonic() + DAY
+        if time.monotonic() >= self._resume_at:
+            for step in self._steps(now):
+                self._exhaust(step)
+
+    def _steps(self, now: float) -> list[Step]:
+        """For our own streams and their backfills. Another daemon's may be kept for longer."""
+        with self._database.reading() as connection:
+            streams = history.list_streams(connection)
+        own = {(each.model, each.stream) for each in streams if each.id in self._own_ids}
+        steps: list[Step] = [partial(ledger.forget, now=now, most=LEDGER_ROWS)]
+        return steps + [
+            partial(retention.prune, stream=stream, table=table, before=now - age)
+            for stream in streams
+            for table, age in self._ages.items()
+            if age and (stream.model, stream.stream) in own
+        ]
+
+    def _exhaust(self, step: Step) -> None:
+        while not self._stopping():
+            with self._database.writing() as connection:
                 if not step(connection):
-                    break
+                    return
             time.sleep(REST_SECONDS)

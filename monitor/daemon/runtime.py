@@ -1,13 +1,15 @@
 """Everything that runs under one set of settings. A reload makes a new one."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from alerts.channels.base import Channel
 from alerts.channels.log import LogChannel
@@ -15,9 +17,9 @@ from alerts.delivery import Courier
 from monitor.channels import open_channels
 from monitor.cluster.choice import open_scorer
 from monitor.daemon.alerting import Outbox
-from monitor.daemon.jobs import TICK_SECONDS, run_jobs
+from monitor.daemon.jobs import TICK_SECONDS, Job, maintenance_of, run_jobs
 from monitor.daemon.pipeline import Shared
-from monitor.daemon.pruning import prune
+from monitor.daemon.pruning import Pruner
 from monitor.daemon.streams import Streams
 from monitor.errors import Unavailable
 from monitor.scorer import Scorer
@@ -30,7 +32,8 @@ log = logging.getLogger(__name__)
 
 CLUSTER_PATIENCE_SECONDS = 10
 DRAIN_SECONDS = 10
-LABEL_SECONDS, PRUNE_SECONDS = 2, 600
+LABEL_SECONDS, PROBE_SECONDS = 2, 2
+HUNG_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -77,21 +80,42 @@ class Runtime:
                 self._count_pending(connection)
             stack.callback(self._drain)
             stack.callback(self._finish)
-            stack.enter_context(run_jobs(self.streams.maintained, self._jobs()))
+            self._jobs = list(self._make_jobs())
+            stack.enter_context(run_jobs(self._jobs, self.streams.maintained))
             self._stack = stack.pop_all()
 
     def close(self) -> None:
         self._closing = True
         self._stack.close()
 
-    def _jobs(self) -> list[tuple[float, Callable[[], None]]]:
-        database, retention = self.prepared.database, self.prepared.settings.retention
-        pruning = partial(prune, database, self.streams.ids, retention, lambda: self._closing)
-        return [
-            *((TICK_SECONDS, partial(self._deliver, courier)) for courier in self.couriers),
-            (LABEL_SECONDS, self._read_labels),
-            (PRUNE_SECONDS, pruning),
-        ]
+    @property
+    def problems(self) -> list[str | None]:
+        of_jobs = (job.problem for job in self._jobs)
+        return [*self.streams.problems, *of_jobs, *(each.problem for each in self.couriers)]
+
+    def check_claims(self) -> None:
+        for job in self._jobs:
+            if job.fatal:
+                raise job.fatal
+
+    def _make_jobs(self) -> Iterator[Job]:
+        database, settings = self.prepared.database, self.prepared.settings
+        yield from map(maintenance_of, self.streams.maintained)
+        for courier in self.couriers:
+            name = f"delivery to {courier.channel.name}"
+            yield Job(name, TICK_SECONDS, partial(self._deliver, courier), HUNG_SECONDS)
+        yield Job("reading labels", LABEL_SECONDS, self._read_labels)
+        pruner = Pruner(database, self.streams.ids, settings.retention, lambda: self._closing)
+        yield Job("pruning", pruner.seconds, pruner.run)
+        # With no images coming, nothing else would notice that these are gone.
+        yield Job(f"database {database.name}", PROBE_SECONDS, self._probe_database, HUNG_SECONDS)
+        streams = (each for model in settings.models.values() for each in model.streams.values())
+        for root in {each.watch for each in streams if each.watch}:
+            yield Job(f"the folder {root}", PROBE_SECONDS, partial(_probe, root), HUNG_SECONDS)
+
+    def _probe_database(self) -> None:
+        with self.prepared.database.writing() as connection:
+            connection.execute(select(1))
 
     def _count_pending(self, connection: Connection) -> None:
         for courier in self.couriers:
@@ -122,3 +146,9 @@ class Runtime:
         for courier in self.couriers:
             if courier.pending:
                 log.warning("%s: %d left for the next start", courier.channel.name, courier.pending)
+
+
+def _probe(folder: Path) -> None:
+    """This hangs with a network mount. An error is for the folder's source to report."""
+    with suppress(OSError):
+        os.stat(folder)

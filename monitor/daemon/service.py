@@ -16,7 +16,7 @@ from monitor.sources.http import HttpSource
 from monitor.web.app import build_app
 from monitor.web.report import Report
 from monitor.web.server import serve
-from storage.database import Database, StorageError
+from storage.database import ClaimLost, Database, StorageError
 
 if TYPE_CHECKING:
     from monitor.daemon.runtime import Prepared, Runtime
@@ -82,7 +82,7 @@ class Daemon:
         return Report(
             [pipeline.report() for pipeline in runtime.streams.pipelines],
             {courier.channel.name: courier.pending for courier in runtime.couriers},
-            [self._problem, *runtime.streams.problems],
+            [self._problem, *runtime.problems],
             stuck,
             runtime.streams.unwatched,
             self._reload_ok,
@@ -140,6 +140,7 @@ class Daemon:
 
     def _work(self, runtime: "Runtime") -> float:
         """Give each stream a turn. Returns how long to rest."""
+        runtime.check_claims()
         busy, problem, stalled = False, None, False
         steps = [pipeline.step for pipeline in runtime.streams.pipelines]
         for step in (runtime.streams.discover, *steps):
@@ -147,6 +148,8 @@ class Daemon:
                 break
             try:
                 busy |= bool(step())
+            except ClaimLost:
+                raise
             except (StorageError, Unavailable) as error:
                 if str(error) not in (problem, self._problem):
                     log.error("%s; trying again", error)

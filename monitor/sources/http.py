@@ -1,6 +1,7 @@
 """Images that are posted to the daemon. They wait in the database, so a restart loses none."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from monitor.sources.item import Item, SentItem, fingerprint
 from storage import spool
 from storage.database import Database, StorageError
 from storage.records import Spooled, Stream
+
+REFUSAL_SECONDS = 10
+"""For how long a failed post is a problem. Behind a load balancer, none would come to end it."""
 
 
 class SpoolFull(Exception):
@@ -28,6 +32,7 @@ class HttpSource(Source):
         self._waiting = self._bytes = 0
         self._accepting, self._counting = threading.Lock(), threading.Lock()
         self._last_row = 0
+        self._refused_at = 0.0
         self._miscounted = False
         """A write that failed may have been committed all the same."""
         self._settled: deque[int] = deque()
@@ -41,6 +46,9 @@ class HttpSource(Source):
     def backlog(self) -> int:
         return max(self._waiting, 0)
 
+    def has_ready(self, folder: str = "") -> bool:
+        return self.backlog > 0
+
     def accept(self, images: Sequence[Spooled]) -> int:
         """All or none, and durable on return. Returns how many were new. Safe from any thread."""
         named = {_identity(image): image for image in images}
@@ -53,8 +61,9 @@ class HttpSource(Source):
                     size = sum(len(image.data) for image in new)
                     if new and self._waiting > 0 and self._bytes + size > self._limit:
                         raise SpoolFull
-            except StorageError:
-                self._miscounted = True
+            except StorageError as error:
+                self._miscounted, self._refused_at = True, time.monotonic()
+                self.report(f"refusing posted images: {error}")
                 raise
             self._count(len(new), size)
         return len(new)
@@ -84,6 +93,8 @@ class HttpSource(Source):
         self._settled += [item.row for item in items if isinstance(item, _Posted)]
 
     def maintain(self) -> None:
+        if time.monotonic() - self._refused_at > REFUSAL_SECONDS:
+            self.problem = None
         # Rows that a crash leaves here are in the ledger, and settle when they are next taken.
         if rows := list(self._settled.copy()):
             with self._database.writing() as connection:

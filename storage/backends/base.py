@@ -12,6 +12,10 @@ class StorageError(Exception):
     """The database cannot be used, for the reason in the message."""
 
 
+class ClaimLost(StorageError):
+    """What this process remembers of the database may be wrong now, so it must not go on."""
+
+
 class Backend(Protocol):
     name: str
     """For messages, so it holds no password."""

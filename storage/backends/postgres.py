@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from sqlalchemy import URL, BigInteger, ColumnElement, Connection, cast, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 
-from storage.backends.base import BUSY_SECONDS, StorageError
+from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
 
 MIGRATION_LOCK = b"monitor\0"
 # A server that went silent must become an error, not a daemon that hangs.
@@ -62,7 +62,7 @@ class Postgres:
     @contextmanager
     def claim(self, digest: bytes, refusal: str) -> Iterator[None]:
         with self.writing() as connection:
-            _lock(connection, digest, refusal)
+            _lock(connection, digest, StorageError(refusal))
             self._claims[digest] = refusal
         try:
             yield
@@ -83,7 +83,7 @@ class Postgres:
             with session.begin():
                 session.exec_driver_sql(f"SET lock_timeout = '{BUSY_SECONDS}s'")
                 for digest, refusal in self._claims.items():
-                    _lock(session, digest, refusal)
+                    _lock(session, digest, ClaimLost(refusal))
         except BaseException:
             # Back in the pool, it would keep the locks that it did get.
             session.invalidate()
@@ -95,6 +95,6 @@ def _key(digest: bytes) -> ColumnElement[int]:
     return cast(int.from_bytes(digest, signed=True), BigInteger)
 
 
-def _lock(connection: Connection, digest: bytes, refusal: str) -> None:
+def _lock(connection: Connection, digest: bytes, refusal: StorageError) -> None:
     if not connection.scalar(select(func.pg_try_advisory_lock(_key(digest)))):
-        raise StorageError(refusal)
+        raise refusal

@@ -1,5 +1,6 @@
 """One file, with lock files beside it."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, create_engine, event
 
-from storage.backends.base import BUSY_SECONDS, StorageError
+from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
 
 
 class Sqlite:
@@ -19,6 +20,7 @@ class Sqlite:
         if not path.parent.is_dir():
             raise StorageError(f"no such folder for the database: {path.parent}")
         self.name = str(path)
+        self._inode: int | None = None
         self._locks = Path(f"{path}-locks")
         self._writer = FileLock(self._locks / "writer", timeout=BUSY_SECONDS)
         self._engine = create_engine(
@@ -37,10 +39,13 @@ class Sqlite:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
+        if self._inode is not None and self._inode != self._present_inode():
+            raise ClaimLost(f"database {self.name} was removed or replaced while it was in use")
         # Before 3.51.3, SQLite can corrupt its log when one process writes as another checkpoints.
         with self._hold(self._writer), self._engine.begin() as connection:
             # A read that later becomes a write would fail at once, whatever the busy timeout.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._inode = self._inode or self._present_inode()
             yield connection
 
     def migrating(self) -> AbstractContextManager[Connection]:
@@ -53,6 +58,15 @@ class Sqlite:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _present_inode(self) -> int | None:
+        """SQLite would go on writing to a file that is gone, and all of that would be lost."""
+        try:
+            return os.stat(self.name).st_ino
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise StorageError(f"database {self.name}: {error.strerror}") from error
 
     @contextmanager
     def _hold(self, lock: FileLock, refusal: str | None = None) -> Iterator[None]:
