@@ -19,9 +19,7 @@ class Snapshot:
 
 
 def take_snapshot(connection: Connection, stream: Stream) -> Snapshot:
-    return Snapshot(
-        stream,
-        history.latest_window(connection, stream),
-        history.latest_window(connection, stream, with_estimate=True),
-        alerting.load_states(connection, stream),
-    )
+    last = last_estimate = history.latest_window(connection, stream)
+    if last and last.estimated_accuracy is None:
+        last_estimate = history.latest_window(connection, stream, with_estimate=True)
+    return Snapshot(stream, last, last_estimate, alerting.load_states(connection, stream))

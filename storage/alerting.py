@@ -4,18 +4,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any, Literal
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from storage.records import AlertState, Notification, Stream
 from storage.tables import alert_states, notifications
 
 Delivery = Literal["pending", "delivered", "rejected"]
 
+_STATES = select(
+    alert_states.c.rule, *(alert_states.c[column.name] for column in fields(AlertState))
+).filter_by(stream_id=bindparam("stream"))
+
 
 def load_states(connection: Connection, stream: Stream) -> dict[str, AlertState]:
-    columns = (alert_states.c[column.name] for column in fields(AlertState))
-    query = select(alert_states.c.rule, *columns).filter_by(stream_id=stream.id)
-    return {rule: AlertState(*state) for rule, *state in connection.execute(query)}
+    rows = connection.execute(_STATES, {"stream": stream.id})
+    return {rule: AlertState(*state) for rule, *state in rows}
 
 
 def save_states(connection: Connection, stream: Stream, states: Mapping[str, AlertState]) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, cast, func, insert, select
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select
 
 from storage.records import Stream, Thumbnail, WindowResult
 from storage.tables import images, thumbnails, windows
@@ -21,8 +22,8 @@ class StoredWindow(NamedTuple):
     result: WindowResult
 
 
-def _fetch(connection: Connection, query: Select[Any]) -> list[StoredWindow]:
-    rows = (row._asdict() for row in connection.execute(query))
+def _fetch(connection: Connection, query: Select[Any], **values: int) -> list[StoredWindow]:
+    rows = (row._asdict() for row in connection.execute(query, values))
     return [StoredWindow(row.pop("id"), row.pop("stream_id"), WindowResult(**row)) for row in rows]
 
 
@@ -34,12 +35,19 @@ def latest(
     connection: Connection, stream: Stream, *, with_estimate: bool = False
 ) -> StoredWindow | None:
     """The last that the daemon scored; for a backfill, the one with the newest images."""
-    query = _STORED.filter_by(stream_id=stream.id)
+    query = _latest(with_estimate, backfill=bool(stream.backfill_bundle))
+    return next(iter(_fetch(connection, query, stream=stream.id)), None)
+
+
+@cache
+def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
+    """Built once: that takes longer than running it, and `status` runs it for every stream."""
+    query = _STORED.filter_by(stream_id=bindparam("stream"))
     if with_estimate:
         query = query.where(_HAS_ESTIMATE)
-    if stream.backfill_bundle:
+    if backfill:
         query = query.order_by(windows.c.last_image_at.desc())
-    return next(iter(_fetch(connection, query.order_by(windows.c.id.desc()).limit(1))), None)
+    return query.order_by(windows.c.id.desc()).limit(1)
 
 
 def between(

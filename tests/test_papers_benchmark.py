@@ -45,4 +45,4 @@ def test_an_original_setup_is_made_of_real_flags_and_data_sets(setup):
         names = [each.split(":") for each in arguments if ":" in each]
         assert names
         assert all(split in DATA_SETS[data].splits for data, split in names)
-        monitor.commands[name].make_context(name, arguments)
+        monitor.get_command(None, name).make_context(name, arguments)

@@ -1,46 +1,47 @@
 """The `monitor` command. Handlers import what is heavy, so that `--help` and `status` are quick."""
 
+import gc
 import sys
+from importlib import import_module
 
 import click
 
-from monitor.cli import (
-    attach,
-    backfill,
-    calibrate,
-    check,
-    demo,
-    estimate,
-    evaluate,
-    export,
-    init,
-    label,
-    retire,
-    run,
-    sample,
-    status,
-    test_alert,
-    train,
-)
 from monitor.errors import MonitorError
 from monitor.logs import set_up_logging
 from storage.database import StorageError
 
+COMMANDS = (
+    *("attach", "backfill", "calibrate", "check", "demo", "estimate", "evaluate", "export"),
+    *("init", "label", "retire", "run", "sample", "status", "test-alert", "train"),
+)
+ALLOCATIONS_A_COLLECTION = 10_000
+"""At Python's default, the collector goes over all that was imported again and again."""
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _LazyGroup(click.Group):
+    """Imports only the command that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # A mistyped name loads them all, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            self.add_command(import_module(f"{__name__}.{name.replace('-', '_')}").command)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="autoeval-monitor")
 def monitor() -> None:
     """Estimate an image classifier's accuracy in production, with no labels."""
 
 
-for module in (
-    *(attach, backfill, calibrate, check, demo, estimate, evaluate, export),
-    *(init, label, retire, run, sample, status, test_alert, train),
-):
-    monitor.add_command(module.command)
-
-
 def main() -> None:
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     set_up_logging()
     try:
         sys.exit(monitor.main(prog_name="monitor", standalone_mode=False))
@@ -53,6 +54,9 @@ def main() -> None:
         _fail("interrupted", 130)
     except (MonitorError, StorageError, OSError) as error:
         _fail(str(error), 1)
+    finally:
+        # Python would take a tenth of a second to collect what the exit is about to free.
+        gc.freeze()
 
 
 def _fail(message: str, code: int) -> None:
