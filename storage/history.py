@@ -7,10 +7,12 @@ from dataclasses import fields
 from sqlalchemy import Connection, insert, select, update
 
 from storage.browsing import add_thumbnails, latest
+from storage.bulk import insert_rows
 from storage.records import ImageResult, Stream, Thumbnail, WindowResult
 from storage.tables import images, streams, windows
 
 _RESULTS = select(*(windows.c[column.name] for column in fields(WindowResult)))
+_NEW_WINDOW = insert(windows).returning(windows.c.id)
 
 
 def ensure_stream(
@@ -42,15 +44,11 @@ def add_window(
     thumbnails: Sequence[Thumbnail] = (),
 ) -> Stream:
     """Returns the stream with its new totals."""
-    new = insert(windows).values(stream_id=stream.id, **vars(result))
-    window_id = connection.execute(new.returning(windows.c.id)).scalar_one()
-    connection.execute(
-        insert(images),
-        [
-            {"window_id": window_id, "position": position, **row._asdict()}
-            for position, row in enumerate(rows)
-        ],
-    )
+    window_id = connection.execute(
+        _NEW_WINDOW, {"stream_id": stream.id, **vars(result)}
+    ).scalar_one()
+    placed = [(window_id, position, *row) for position, row in enumerate(rows)]
+    insert_rows(connection, images, ("window_id", "position", *ImageResult._fields), placed)
     add_thumbnails(connection, window_id, thumbnails)
     return add_to_totals(
         connection, stream, windows=1, scored=result.images, unreadable=result.unreadable

@@ -4,36 +4,36 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, delete, select, tuple_
+from sqlalchemy import Connection, delete, select, tuple_
 
+from storage.bulk import insert_rows, placeholders
 from storage.records import LedgerEntry, Stream
 from storage.tables import ledger
-from storage.upsert import upsert
 
 KEYS_PER_QUERY = 1000
 
-_LOOK_UP = select(ledger.c.key_hash, *(ledger.c[name] for name in LedgerEntry._fields)).where(
-    ledger.c.stream_id == bindparam("stream"),
-    ledger.c.key_hash.in_(bindparam("hashes", expanding=True)),
-)
+_WRITTEN = ("stream_id", "key_hash", "recorded_at", *LedgerEntry._fields)
 
 
 def look_up(connection: Connection, stream: Stream, keys: Sequence[str]) -> dict[str, LedgerEntry]:
     found = {}
     for start in range(0, len(keys), KEYS_PER_QUERY):
         key_of = {key_hash(key): key for key in keys[start : start + KEYS_PER_QUERY]}
-        rows = connection.execute(_LOOK_UP, {"stream": stream.id, "hashes": list(key_of)})
-        for digest, *entry in rows.all():
-            found[key_of[digest]] = LedgerEntry(*entry)
+        rows = connection.exec_driver_sql(
+            "SELECT key_hash, stamp, digest, size, readable, forget_at FROM ledger "
+            f"WHERE stream_id = {placeholders(connection, 1)} "
+            f"AND key_hash IN {placeholders(connection, len(key_of))}",
+            (stream.id, *key_of),
+        )
+        for hashed, stamp, digest, size, readable, forget_at in rows.all():
+            found[key_of[hashed]] = LedgerEntry(stamp, digest, size, bool(readable), forget_at)
     return found
 
 
 def record(connection: Connection, stream: Stream, entries: Mapping[str, LedgerEntry]) -> None:
-    shared = {"stream_id": stream.id, "recorded_at": int(time.time())}
-    rows = [
-        {"key_hash": key_hash(key), **each._asdict(), **shared} for key, each in entries.items()
-    ]
-    upsert(connection, ledger, rows)
+    now = int(time.time())
+    rows = [(stream.id, key_hash(key), now, *entry) for key, entry in entries.items()]
+    insert_rows(connection, ledger, _WRITTEN, rows, replacing=True)
 
 
 def forget(connection: Connection, now: float, most: int) -> int:
