@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.exposition import generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,7 +16,7 @@ from monitor.stages import STAGE_SECONDS
 from monitor.web.access import Guard, refusal
 from monitor.web.api import Api
 from monitor.web.ingest import Ingest
-from monitor.web.metrics import MonitorCollector
+from monitor.web.metrics import MEDIA_TYPE, exposition
 from monitor.web.report import Served
 
 PAGE = Path(__file__).with_name("page")
@@ -30,13 +30,12 @@ PAGE_HEADERS = {
 def build_app(daemon: Served) -> ASGIApp:
     disable_created_metrics()
     registry = CollectorRegistry()
-    registry.register(MonitorCollector(daemon.report))
     registry.register(STAGE_SECONDS)
     ProcessCollector(registry=registry)
 
     async def metrics(request: Request) -> Response:
-        encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(registry), media_type=media_type)
+        text = exposition(daemon.report()) + generate_latest(registry)
+        return Response(text, media_type=MEDIA_TYPE)
 
     async def healthz(request: Request) -> Response:
         return _verdict(["scoring is stuck"] if daemon.report().stuck else [])
