@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -11,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 
 from watchdog import events
-from watchdog.observers import Observer
-from watchdog.observers.api import BaseObserver
 
 from monitor.sources.base import Source
 from monitor.sources.files import (
@@ -24,6 +21,8 @@ from monitor.sources.files import (
     walk_files,
 )
 from monitor.sources.item import Item
+from monitor.sources.pacing import SCANS
+from monitor.sources.root import Root
 
 log = logging.getLogger(__name__)
 
@@ -34,25 +33,7 @@ MAX_WAIT_SECONDS = 2
 SCAN_CHUNK = 2000
 MAX_QUEUED = 200_000
 """Of a longer backlog, the rest is only counted, and is found again by a later scan."""
-SCAN_REST = 50
-"""A scan rests this many times as long as it worked, so that a huge folder costs 2% of a core."""
-
-# Opening and reading raise events too, ours among them; these are the only ones asked for.
-WRITES: list[type[events.FileSystemEvent]] = [
-    *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileClosedEvent),
-    *(events.FileMovedEvent, events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
-]
-
-
-def observe(root: str, handler: events.FileSystemEventHandler) -> BaseObserver | None:
-    observer = Observer()
-    try:
-        observer.schedule(handler, root, recursive=True, event_filter=WRITES)
-        observer.start()
-    except OSError as error:
-        log.warning("No file events for %s (%s); scans will find new files", root, error)
-        return None
-    return observer
+SLOW_SCAN_NOTICE_SECONDS = 10
 
 
 class DirectorySource(Source, events.FileSystemEventHandler):
@@ -69,38 +50,40 @@ class DirectorySource(Source, events.FileSystemEventHandler):
 
         Without `own_events`, someone who watches a folder above calls `on_any_event`.
         """
-        self._own_events, self._recursive = own_events, recursive
-        self._root = os.path.abspath(root)
-        self._real_root = self._root
-        """What events are asked for: they do not pass through a link."""
+        self._root = Root(root, self if own_events else None)
+        self._recursive = recursive
         self._scan_every = scan_every
         self._unknown = unknown
         self._lock = threading.Lock()
         self._ready: OrderedDict[str, None] = OrderedDict()
         self._changing: dict[str, tuple[float, float]] = {}
         self._new_folders: set[str] = set()
-        self._observer: BaseObserver | None = None
-        self._watched: tuple[int, int] | None = None
+        self._scanned = False
+        """Whether the backlog of the folder that is now the root is known."""
         self._scan_at = 0.0
         self._unqueued = 0
         self.problem = "the first scan is still running"
 
     def __str__(self) -> str:
-        return f"watching {self._root}"
+        return f"watching {self._root.path}"
 
     @property
     def backlog(self) -> int:
         return len(self._ready) + len(self._changing) + self._unqueued
 
+    @property
+    def _readable(self) -> bool:
+        return self._scanned and self._root.present
+
     def has_ready(self, folder: str = "") -> bool:
-        if self._watched is None:
+        if not self._readable:
             return False
         with self._lock:
             queued = any(not folder or top_folder(key) == folder for key in self._ready)
             return queued or self._unqueued > 0
 
     def take(self, most: int) -> list[Item]:
-        if self._watched is None:
+        if not self._readable:
             return []
         now = time.monotonic()
         with self._lock:
@@ -117,37 +100,30 @@ class DirectorySource(Source, events.FileSystemEventHandler):
     def maintain(self) -> None:
         """Follows the root, and scans when one is due."""
         try:
-            stat = os.stat(self._root)
+            self._scanned &= not self._root.follow()
         except OSError as error:
-            self._watched = None
-            self.report(f"cannot watch {self._root}: {error.strerror}")
+            self._scanned = False
+            self.report(self._root.complaint(error))
             return
-        outage = self._watched != (stat.st_dev, stat.st_ino)
-        if outage:
-            self._watch()
         with self._lock:
             new_folders, self._new_folders = self._new_folders, set()
         drained = self._unqueued and len(self._ready) <= MAX_QUEUED // 2
-        if outage or drained or time.monotonic() >= self._scan_at:
+        if not self._scanned or drained or time.monotonic() >= self._scan_at:
             self._scan_all()
-        else:
+        elif new_folders:
             self._scan(new_folders)
-        if outage:
-            self.recovered = True
-            self._watched = (stat.st_dev, stat.st_ino)
+        if not self._scanned:
+            self.recovered = self._scanned = True
 
     def close(self) -> None:
-        if observer := self._observer:
-            self._observer = None
-            observer.stop()
+        self._root.close()
+        SCANS.leave(self)
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        source, destination = os.fsdecode(event.src_path), os.fsdecode(event.dest_path)
         if isinstance(event, events.DirDeletedEvent):
-            if source == self._real_root:
-                # The folder that replaces it may get the same inode number.
-                self._watched = None
+            self._root.notice_removal(event)
             return
+        source, destination = event.src_path, event.dest_path
         with self._lock:
             if destination and (old := self._key(source)):
                 self._changing.pop(old, None)
@@ -164,35 +140,37 @@ class DirectorySource(Source, events.FileSystemEventHandler):
                 elif destination or isinstance(event, events.FileCreatedEvent):
                     self._unqueued += 1
 
-    def _key(self, path: str) -> str | None:
-        key = path.removeprefix(self._real_root.rstrip("/") + "/")
-        outside = key == path or ("/" in key and not self._recursive)
+    def _key(self, path: str | bytes) -> str | None:
+        key = self._root.relative(path)
+        outside = key.startswith("/") or ("/" in key and not self._recursive)
         return None if outside or any(map(is_ignored, key.split("/"))) else key
 
     def _item(self, key: str) -> FileItem:
-        return file_item(f"{self._root}/{key}", key, top_folder(key))
-
-    def _watch(self) -> None:
-        self.close()
-        self._real_root = os.path.realpath(self._root)
-        if self._own_events:
-            self._observer = observe(self._real_root, self)
+        return file_item(f"{self._root.path}/{key}", key, top_folder(key))
 
     def _scan_all(self) -> None:
-        started = time.thread_time()
-        self._scan_at = time.monotonic() + self._scan_every
+        started, cpu_before = time.monotonic(), time.thread_time()
+        self._scan_at = started + self._scan_every
         errors = self._scan([""], recount=True)
-        self._scan_at += max(0, SCAN_REST * (time.thread_time() - started) - self._scan_every)
+        cost = time.thread_time() - cpu_before
+        period = SCANS.period(self, cost, self._scan_every)
+        self._scan_at = started + period
+        if not self._scanned and period >= self._scan_every + SLOW_SCAN_NOTICE_SECONDS:
+            message = "Scanning %s took %.2f s of a core, so the next scan is in %.0f s"
+            log.info(message, self._root.path, cost, period)
         self.report(f"cannot list {errors[0].filename}: {errors[0].strerror}" if errors else None)
 
     def _scan(self, folders: Iterable[str], *, recount: bool = False) -> list[OSError]:
         """Queue the unknown files under these folders, oldest first."""
         errors: list[OSError] = []
         keys = (
-            os.path.join(folder, name)
-            for folder in folders
+            prefix + name
+            for prefix in (f"{folder}/" if folder else "" for folder in folders)
             for name in walk_files(
-                f"{self._root}/{folder}", is_image_name, errors.append, recursive=self._recursive
+                f"{self._root.path}/{prefix}",
+                is_image_name,
+                errors.append,
+                recursive=self._recursive,
             )
         )
         found = 0

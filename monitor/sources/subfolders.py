@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from watchdog import events
-from watchdog.observers.api import BaseObserver
 
-from monitor.sources.directory import DirectorySource, observe
+from monitor.sources.directory import DirectorySource
 from monitor.sources.files import (
     is_ignored,
     is_image_name,
@@ -17,6 +16,7 @@ from monitor.sources.files import (
     walk_files,
 )
 from monitor.sources.item import Item
+from monitor.sources.root import Root
 
 LOOSE = ""
 """Stands for the files that lie in the folder itself."""
@@ -25,12 +25,10 @@ LOOSE = ""
 class Subfolders(events.FileSystemEventHandler):
     def __init__(self, root: Path, scan_every: float, known: Collection[str]) -> None:
         """A subfolder counts once it holds an image, or if it is `known` from an earlier run."""
-        self.root = os.path.abspath(root)
-        self._real_root = self.root
+        self._root = Root(root, self)
+        self.root = self._root.path
         self._scan_every, self._known = scan_every, known
         self._sources: dict[str, DirectorySource] = {}
-        self._observer: BaseObserver | None = None
-        self._watched: tuple[int, int] | None = None
         self._list_at = 0.0
         self.found: frozenset[str] = frozenset()
         self.problem: str | None = "the first scan is still running"
@@ -53,19 +51,12 @@ class Subfolders(events.FileSystemEventHandler):
 
     def maintain(self) -> None:
         try:
-            stat = os.stat(self.root)
-            if self._watched != (stat.st_dev, stat.st_ino):
-                self.close()
-                self._real_root = os.path.realpath(self.root)
-                self._observer = observe(self._real_root, self)
-                self._watched, self._list_at = (stat.st_dev, stat.st_ino), 0
-            if time.monotonic() >= self._list_at:
+            if self._root.follow() or time.monotonic() >= self._list_at:
                 self._list_at = time.monotonic() + self._scan_every
                 self.found = self._list()
             self.problem = None
         except OSError as error:
-            self._watched = None
-            self.problem = f"cannot watch {self.root}: {error.strerror}"
+            self.problem, self._list_at = self._root.complaint(error), 0
         for source in self._sources.values():
             source.maintain()
 
@@ -74,15 +65,13 @@ class Subfolders(events.FileSystemEventHandler):
             source.interrupt()
 
     def close(self) -> None:
-        if observer := self._observer:
-            self._observer = None
-            observer.stop()
+        self._root.close()
+        for source in self._sources.values():
+            source.close()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        if isinstance(event, events.DirDeletedEvent) and event.src_path == self._real_root:
-            self._watched = None
-        paths = (os.fsdecode(path) for path in (event.src_path, event.dest_path) if path)
-        keys = [path.removeprefix(self._real_root.rstrip("/") + "/") for path in paths]
+        self._root.notice_removal(event)
+        keys = [self._root.relative(path) for path in (event.src_path, event.dest_path) if path]
         for folder in {top_folder(key + "/" * event.is_directory) for key in keys}:
             if source := self._sources.get(folder):
                 source.on_any_event(event)
@@ -94,7 +83,7 @@ class Subfolders(events.FileSystemEventHandler):
             folders = [
                 entry.name
                 for entry in listing
-                if not is_ignored(entry.name) and is_subfolder(entry, self._real_root)
+                if not is_ignored(entry.name) and is_subfolder(entry, self._root.real_path)
             ]
         return frozenset(filter(self._counts, [*folders, LOOSE]))
 
