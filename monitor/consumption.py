@@ -39,6 +39,9 @@ class Consumption:
         """These are about to be read. That may take long, and a scan must not offer them again."""
         self._reserved |= {item.identity: item.stamp for item in items}
 
+    def any_reserved(self, items: Sequence[Item]) -> bool:
+        return any(item.identity in self._reserved for item in items)
+
     def new(self, items: Sequence[Item]) -> list[Item]:
         """Items whose content has not been consumed under their identity."""
         fresh, restamped = [], {}

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 from watchdog.observers import Observer
 
-from monitor.daemon import catch_up
+from monitor.daemon import catch_up, intake
 from monitor.errors import Unavailable
 from monitor.imaging import decode
 from monitor.settings import StreamSettings
@@ -17,7 +17,7 @@ from monitor.sources import directory
 from monitor.sources.directory import QUIET_SECONDS
 from monitor.sources.files import FileItem
 from monitor.sources.item import UnreadableImage
-from storage import tables
+from storage import history, tables
 from storage.backends import sqlite
 from storage.database import Database, StorageError
 from tests.driver import Driver
@@ -271,3 +271,51 @@ def test_a_backlog_that_cannot_be_scored_still_pages(database, incoming, scorer,
             stream.step()
     stream.source.close()
     assert [each["rule"] for (each,) in stream.rows(tables.notifications.c.payload)] == ["no_data"]
+
+
+def test_a_file_that_is_offered_again_while_it_is_measured_counts_once(
+    start, incoming, monkeypatch
+):
+    stream = start(scan_every="1h")
+    PICTURES[0].save(incoming / "a.png")
+    offers = [wait_for(lambda: stream.source.take(1))] * 3
+    monkeypatch.setattr(stream.source, "take", lambda most: offers.pop() if offers else [])
+    stream.expect("a.png")
+
+
+def test_a_store_that_fails_amid_a_long_run_loses_and_doubles_nothing(
+    database, scorer, incoming, monkeypatch
+):
+    paths = write_digits(incoming, 90)
+    monkeypatch.setattr(scorer, "batch_size", 8)
+    monkeypatch.setattr(intake, "TAKEN_AT_ONCE", 25)
+    stream = Driver(database, scorer, StreamSettings(watch=incoming, window={"size": 30}))
+
+    def refuse(*_):
+        raise StorageError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "add_window", refuse)
+        with pytest.raises(StorageError):
+            stream.step()
+    assert stream.pipeline.report().backlog == 90
+    stream.expect(*(path.name for path in paths))
+    stream.source.close()
+
+
+@pytest.mark.parametrize(("others_wait", "all_in_one_turn"), [(True, False), (False, True)])
+def test_a_turn_goes_on_only_while_no_other_stream_waits(
+    database, scorer, incoming, monkeypatch, others_wait, all_in_one_turn
+):
+    write_digits(incoming, 24)
+    monkeypatch.setattr(scorer, "batch_size", 8)
+    monkeypatch.setattr(intake, "TURN_SECONDS", 0)
+    monkeypatch.setattr(intake, "LONE_TURN_SECONDS", 3600)
+    settings = StreamSettings(watch=incoming, window={"size": 24, "timeout": 0.001})
+    stream = Driver(database, scorer, settings)
+    stream.source.maintain()
+    stream.pipeline.step(lambda: others_wait)
+    assert (stream.totals.scored == 24) == all_in_one_turn
+    stream.step()
+    stream.source.close()
+    assert [window.images for window in stream.windows()] == [24]

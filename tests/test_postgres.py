@@ -51,7 +51,6 @@ def test_a_claim_that_was_taken_during_an_outage_stops_the_first_writer(postgres
 
 def test_a_commit_whose_answer_was_lost_is_not_repeated(database, scorer, sample, monkeypatch):
     stream = Driver(database, scorer, StreamSettings(http=True, window={"size": 1}))
-    stream.source.accept([Spooled("a", 1.0, sample.paths[0].read_bytes())])
     writing = database.writing
 
     @contextmanager
@@ -62,6 +61,7 @@ def test_a_commit_whose_answer_was_lost_is_not_repeated(database, scorer, sample
         raise StorageError("the connection broke")
 
     stream.pipeline.step()
+    stream.source.accept([Spooled("a", 1.0, sample.paths[0].read_bytes())])
     monkeypatch.setattr(database, "writing", commit_then_fail)
     with pytest.raises(StorageError):
         stream.pipeline.step()

@@ -2,7 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from monitor.consumption import Consumption
@@ -18,8 +19,9 @@ from monitor.stages import ADMIT, MEASURE
 from monitor.windowing import Windower
 from storage.records import Stream
 
-TURN_SECONDS = 1
-"""Then other streams, and a request to stop, get their turn."""
+TURN_SECONDS, LONE_TURN_SECONDS = 1, 5
+"""Then other streams get their turn. With none that waits it is longer: cores idle at its ends."""
+TAKEN_AT_ONCE = 500
 STRAGGLER_SECONDS = 1
 """A period's window closes this long after its end, so that its last files have been read."""
 
@@ -48,11 +50,13 @@ class Intake:
         self._windower = Windower(settings.window)
         self._closed: deque[Window] = deque()
         self._failures: dict[str, _Failure] = {}
-        self._turn_size = scorer.batch_size
         self._period = self._present_period()
-        # An error leaves images in these two, and the next turn goes on with them.
+        # An error leaves images in these three, and the next turn goes on with them.
         self._taken: list[Item] = []
-        self._unmeasured: deque[Item] = deque()
+        self._admitted: deque[Item] = deque()
+        self._measuring: deque[Item] = deque()
+        self._aside = 0.0
+        """Seconds of this turn that went to other stages than measuring."""
         self._held = 0
         """Images that have been taken from the source and are not stored yet."""
 
@@ -62,27 +66,29 @@ class Intake:
         return self._source.backlog + len(self._taken) + self._held
 
     @property
-    def idle(self) -> bool:
-        return not self._closed and not self._unmeasured and not self._source.has_ready()
+    def waiting(self) -> bool:
+        """Whether a turn would have images to work on, now or in a moment."""
+        return not self.idle or (self._source.backlog > 0 and not self._source.problem)
 
-    def read(self) -> int:
-        """Measure what is ready, and close the windows that are due. Returns how many it took."""
-        started, taken = time.monotonic(), len(self._unmeasured)
-        if not taken:
-            size = max(self._turn_size, self._scorer.batch_size)
-            self._taken = self._taken or self._source.take(size)
-            taken = len(self._taken)
-            if taken:
-                self._admit()
-        if items := list(self._unmeasured):
-            self._measure(items)
-        if taken >= self._scorer.batch_size:
-            self._turn_size = self._next_turn_size(taken, len(items), time.monotonic() - started)
-        self._closed += self._windower.expire(time.monotonic(), self._source.has_ready)
-        if self._period != self._present_period() and not self._source.has_ready():
+    @property
+    def idle(self) -> bool:
+        return not self._closed and not self._has_unread()
+
+    def read(self, store: Callable[[], None], others_wait: Callable[[], bool]) -> bool:
+        """Measure what is ready, and close the windows that are due. Returns whether any was.
+
+        `store` is called as windows close, so that it overlaps with the batches that follow.
+        """
+        self._admitted.extendleft(reversed(self._measuring))
+        self._measuring.clear()
+        worked = bool(self._admitted) or self._take()
+        if self._admitted:
+            self._measure(store, others_wait)
+        self._closed += self._windower.expire(time.monotonic(), self._has_unread)
+        if self._period != self._present_period() and not self._has_unread():
             self._period = self._present_period()
             self._closed += self._windower.end_periods(time.time())
-        return taken
+        return worked
 
     def close_what_cannot_wait(self) -> None:
         """For a stop. An open window is left to the next start only if all of it will be there."""
@@ -108,13 +114,52 @@ class Intake:
         self._consumption.finish(window.readings)
         self._source.settled([reading.item for reading in window.readings])
 
-    @MEASURE.time()
-    def _measure(self, items: list[Item]) -> None:
-        for image in self._scorer.measure(items):
-            self._unmeasured.popleft().release()
+    def _has_unread(self, folder: str = "") -> bool:
+        held = (*self._measuring, *self._admitted, *self._taken)
+        return any(folder in ("", item.folder) for item in held) or self._source.has_ready(folder)
+
+    def _measure(self, store: Callable[[], None], others_wait: Callable[[], bool]) -> None:
+        started, self._aside = time.monotonic(), 0
+        for image in self._scorer.measure(self._run(started, others_wait)):
+            self._measuring.popleft().release()
             self._track_failures(image.reading)
             self._consumption.begin(image.reading)
-            self._closed += self._windower.add(image, time.monotonic())
+            if closed := self._windower.add(image, time.monotonic()):
+                self._closed += closed
+                with self._set_aside():
+                    store()
+        MEASURE.observe(time.monotonic() - started - self._aside)
+
+    def _run(self, started: float, others_wait: Callable[[], bool]) -> Iterator[Item]:
+        """Whole batches, taken as the scorer asks for them, until the turn is over."""
+        while True:
+            size = self._scorer.batch_size
+            if len(self._admitted) >= size or not self._take():
+                if not self._admitted:
+                    return
+                for _ in range(min(size, len(self._admitted))):
+                    self._measuring.append(item := self._admitted.popleft())
+                    yield item
+            lasted = time.monotonic() - started
+            if lasted >= LONE_TURN_SECONDS or (lasted >= TURN_SECONDS and others_wait()):
+                return
+
+    def _take(self) -> bool:
+        """Returns whether there was anything to admit."""
+        with self._set_aside():
+            most = max(TAKEN_AT_ONCE, self._scorer.batch_size)
+            self._taken = self._taken or self._source.take(most)
+            # Whether it is another version of the same image is known only once that one is read.
+            if not self._taken or self._consumption.any_reserved(self._taken):
+                return False
+            self._admit()
+            return True
+
+    @contextmanager
+    def _set_aside(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._aside += time.monotonic() - started
 
     @ADMIT.time()
     def _admit(self) -> None:
@@ -129,18 +174,13 @@ class Intake:
         self._source.settled([item for item in self._taken if id(item) not in unsettled])
         self._taken = []
         self._consumption.reserve(kept)
-        self._unmeasured += kept
+        self._admitted += kept
         self._held += len(kept)
 
     def _is_wanted(self, item: Item) -> bool:
         # The time gives each version of `latest.jpg` its own draw. A half-written file keeps its.
         drawn = is_drawn(f"{item.identity}\0{item.made_at}", self._settings.sample)
         return not isinstance(item, LostItem) and (drawn or item.identity in self._failures)
-
-    def _next_turn_size(self, taken: int, measured: int, seconds: float) -> int:
-        """Repeats are quick, so a turn of them says nothing of how long a turn takes."""
-        telling = measured >= taken * self._settings.sample / 2
-        return round(taken / seconds * TURN_SECONDS) if telling else self._turn_size
 
     def _present_period(self) -> float:
         window = self._settings.window

@@ -27,6 +27,8 @@ from storage.records import Stream
 
 log = logging.getLogger(__name__)
 
+REST_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class Shared:
@@ -60,6 +62,7 @@ class Pipeline:
         self._estimated_at = shared.estimated_at
         self._estimated_at.setdefault(self.names, time.monotonic())
         self._catch_up = CatchUp()
+        self._rest_until = 0.0
         self._trend = Trend(settings.alerts.backlog) if settings.alerts.backlog else None
         with database.reading() as connection:
             self._snapshot = take_snapshot(connection, stream)
@@ -67,26 +70,30 @@ class Pipeline:
     def __str__(self) -> str:
         return f"{'/'.join(self.names)}: {self.source}"
 
-    def step(self) -> bool:
+    def is_due(self, now: float) -> bool:
+        """With nothing to read, only timeouts need a step, and many streams must idle cheaply."""
+        return now >= self._rest_until or self.source.backlog > 0 or self.source.recovered
+
+    def step(self, others_wait: Callable[[], bool] = lambda: True) -> bool:
         """Do the next piece of work. Returns whether there was any."""
+        self._rest_until = 0
         # Storing comes first: while the database refuses, nothing more is read into memory.
-        while window := self.intake.next_window():
-            self._store(window)
+        self._store_closed()
         self._watch_the_clock()
-        taken = self.intake.read()
-        if self.source.recovered:
-            self.source.recovered = False
-            self._catch_up.found_backlog(self.intake.backlog)
-        self._catch_up.saw_turn(time.monotonic(), idle=self.intake.idle and not taken)
-        return taken > 0 or self.intake.next_window() is not None
+        read = self.intake.read(self._store_closed, others_wait)
+        self._notice_recovery()
+        self._catch_up.saw_turn(time.monotonic(), idle=self.intake.idle and not read)
+        if read or self.intake.next_window():
+            return True
+        self._rest_until = time.monotonic() + REST_SECONDS
+        return False
 
     def finish(self) -> None:
         """Store what a restart would not bring back. Call once the source has stopped."""
         while not self.source.waits and self.step():
             pass
         self.intake.close_what_cannot_wait()
-        while window := self.intake.next_window():
-            self._store(window)
+        self._store_closed()
 
     def report(self) -> StreamReport:
         reference = self._scorer.reference_accuracy
@@ -94,6 +101,16 @@ class Pipeline:
 
     def _new_totals(self, stream: Stream) -> None:
         self._snapshot = replace(self._snapshot, stream=stream)
+
+    def _notice_recovery(self) -> None:
+        if self.source.recovered:
+            self.source.recovered = False
+            self._catch_up.found_backlog(self.intake.backlog)
+
+    def _store_closed(self) -> None:
+        while window := self.intake.next_window():
+            self._notice_recovery()
+            self._store(window)
 
     def _store(self, window: Window) -> None:
         with ESTIMATE.time():

@@ -142,7 +142,7 @@ class Daemon:
         """Give each stream a turn. Returns how long to rest."""
         runtime.check_claims()
         busy, problem, stalled = False, None, False
-        steps = [pipeline.step for pipeline in runtime.streams.pipelines]
+        steps = runtime.streams.turns(lambda: self._stopping or self._reloading)
         for step in (runtime.streams.discover, *steps):
             if self._stopping:
                 break

@@ -1,6 +1,7 @@
 """The daemon's streams: those in the settings, and those that appear as subfolders."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -32,6 +33,10 @@ class _Family:
     known: set[str]
     opened: set[str] = field(default_factory=set)
     refused: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def undiscovered(self) -> bool:
+        return bool(self.subfolders.found - self.opened - self.refused.keys())
 
 
 class Streams(ExitStack):
@@ -77,6 +82,21 @@ class Streams(ExitStack):
             if refused := [f"{name!r} ({why})" for name, why in family.refused.items()]:
                 found.append(f"not watched in {family.subfolders.root}: {some(refused, 3)}")
         return list(filter(None, found))
+
+    def turns(self, interrupted: Callable[[], bool]) -> list[Callable[[], bool]]:
+        """One round. Each turn returns whether it found work."""
+        now = time.monotonic()
+
+        def others_wait(working: Pipeline) -> bool:
+            others = (each for each in self.pipelines if each is not working)
+            return (
+                interrupted()
+                or any(each.intake.waiting for each in others)
+                or any(family.undiscovered for family in self._families)
+            )
+
+        due = (each for each in self.pipelines if each.is_due(now))
+        return [partial(each.step, partial(others_wait, each)) for each in due]
 
     def discover(self) -> None:
         """Open a stream for each new subfolder. Those with a history come first."""
