@@ -16,8 +16,8 @@ from monitor.calibration.calibrate import calibrate
 from monitor.calibration.gathering import gather
 from monitor.errors import MonitorError
 from monitor.imaging.in_memory import Images, as_items
-from monitor.imaging.loading import in_chunks
 from monitor.imaging.preprocessing import Channels, Interpolation
+from monitor.in_order import in_chunks
 from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
 from monitor.scorer import Scored, Scorer

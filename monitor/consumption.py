@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from monitor.imaging.decode import decode
+from monitor.imaging.decoders import decode_apart
 from monitor.imaging.loading import Reading
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.scorer import Scored
@@ -146,7 +146,4 @@ def _as_same_image(item: Item, entry: LedgerEntry) -> LedgerEntry | None:
 
 
 def _decodes(data: bytes) -> bool:
-    try:
-        return bool(decode(data, Preprocessing(size=16)))
-    except UnreadableImage:
-        return False
+    return len(decode_apart([data], Preprocessing(size=16), thumbnails=False).pixels) > 0

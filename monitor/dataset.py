@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from monitor.errors import MonitorError
 from monitor.imaging.decode import open_image
-from monitor.imaging.loading import Pixels, load_batches
-from monitor.imaging.preprocessing import Preprocessing
-from monitor.imaging.seeding import Hashes, content_hashes
+from monitor.imaging.loading import load_batches
+from monitor.imaging.preprocessing import Pixels, Preprocessing
+from monitor.imaging.seeding import Hashes
 from monitor.progress import progress_bar
 from monitor.sources.item import Item, UnreadableImage, printable
 from monitor.sources.labelled import LabelledFiles
@@ -74,7 +74,7 @@ def load_dataset(files: LabelledFiles, preprocessing: Preprocessing) -> Dataset:
                 if reading.error:
                     log.warning("Skipping %s: %s", printable(reading.item.key), reading.error)
             file.write(batch.pixels.tobytes())
-            hashes.append(content_hashes(batch.pixels))
+            hashes.append(batch.hashes)
             bar.update(len(batch.readings))
         if not any(readable):
             raise MonitorError("none of the labelled images could be read")

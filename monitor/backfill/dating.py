@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 
-from PIL.ExifTags import IFD, Base
-
 from monitor.errors import MonitorError
-from monitor.imaging.decode import open_image
+from monitor.imaging.decoders import apart
+from monitor.imaging.exif import exif_time
 from monitor.sources.item import BrokenItem, Item, UnreadableImage, printable
 from monitor.sources.stored import Timed
 from monitor.times import readings_of
@@ -19,11 +18,6 @@ FIELDS = {
     **{"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]{3,9}"},
     **{"z": r"Z|[+-]\d\d:?\d\d", "s": r"\d{10}(?:\d{3}|\.\d+)?"},
 }
-EXIF_TIMES = (
-    (Base.DateTimeOriginal, Base.SubsecTimeOriginal, Base.OffsetTimeOriginal),
-    (Base.DateTimeDigitized, Base.SubsecTimeDigitized, Base.OffsetTimeDigitized),
-    (Base.DateTime, Base.SubsecTime, Base.OffsetTime),
-)
 CLOSE_SECONDS = 600
 """A file written this near to one reading of a repeated hour was made at that one."""
 
@@ -120,23 +114,7 @@ class Dating:
         if isinstance(item, Timed):
             return item.recorded_at
         try:
-            return _exif_time(item.read())
+            return apart(exif_time, item.read())
         except UnreadableImage:
             # It must still be counted, and one bad file must not stop the run.
             return modified or 0
-
-
-def _exif_time(data: bytes) -> datetime | None:
-    image = open_image(data)
-    try:
-        exif = image.getexif()
-        tags = {**exif, **exif.get_ifd(IFD.Exif)}
-    except Exception as error:  # Damaged data makes Pillow's plugins raise almost anything.
-        raise UnreadableImage(error) from error
-    for names in EXIF_TIMES:
-        moment, fraction, offset = (str(tags.get(name, "")).strip("\0 :") for name in names)
-        day = re.sub(r"[:/]", "-", moment[:10])
-        with suppress(ValueError):
-            fraction = f".{fraction}" if fraction.isdecimal() else ""
-            return datetime.fromisoformat(f"{day}{moment[10:]}{fraction}{offset}")
-    return None

@@ -10,7 +10,8 @@ from monitor.backfill.catalogue import Catalogue, open_catalogue
 from monitor.backfill.dating import Dating
 from monitor.consumption import Consumption
 from monitor.errors import MonitorError
-from monitor.imaging.loading import in_chunks, threads_for
+from monitor.imaging.loading import REMOTE_READERS
+from monitor.in_order import in_chunks
 from monitor.progress import progress_bar
 from monitor.sampling import is_drawn
 from monitor.scorer import Scorer
@@ -104,7 +105,7 @@ class Backfill:
                 bar.update(len(listed))
 
     def _dated(self, items: list[Item]) -> list[Item]:
-        with ThreadPoolExecutor(threads_for(items)) as pool:
+        with ThreadPoolExecutor(REMOTE_READERS if any(i.remote for i in items) else 1) as pool:
             times = list(
                 (pool.map if self.dating.reads_images else map)(self.dating.time_of, items)
             )

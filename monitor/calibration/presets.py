@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from monitor.errors import MonitorError
-from monitor.imaging.loading import Pixels
+from monitor.imaging.preprocessing import Pixels
 from monitor.imaging.shifts import FAMILIES, apply_shifts, edits
 from monitor.imaging.shifts.backgrounds import load_photos, on_photos
 from monitor.sources.item import Item

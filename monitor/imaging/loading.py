@@ -1,31 +1,26 @@
-"""Items to batches of pixels, decoded by threads that run ahead of the model."""
+"""Items to batches of pixels, read and decoded ahead of the model."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
-from typing import TypeVar
+from threading import Semaphore
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from monitor.imaging.decode import decode_opened, open_image, render
-from monitor.imaging.look import Look, looks_of
-from monitor.imaging.preprocessing import Preprocessing
-from monitor.imaging.thumbnails import shrink
-from monitor.sources.files import read_ahead
-from monitor.sources.item import Item, UnreadableImage, fingerprint
+from monitor.imaging.decode import render
+from monitor.imaging.decode_batch import Encoded, Rendered, joined
+from monitor.imaging.decoders import decode_apart
+from monitor.imaging.look import Look
+from monitor.imaging.preprocessing import Pixels, Preprocessing
+from monitor.imaging.seeding import Hashes
+from monitor.in_order import in_chunks, in_order
+from monitor.sources.files import FileItem, read_ahead
+from monitor.sources.item import Item, UnreadableImage
 
-Thing = TypeVar("Thing")
-Pixels = NDArray[np.uint8]
-"""Images as (n, size, size, 3)."""
-
-MAX_THREADS = 16
-TINY_BYTES = 4096
-"""Decoding files this small is nearly all Python, and threads would only fight for the GIL."""
+MAX_DECODERS = REMOTE_READERS = 16
+MAX_BYTES_AT_ONCE = 32 * 2**20
+"""Of encoded images that one reader holds, but for the one image that passes it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,6 +51,7 @@ class Batch:
     readings: list[Reading]
     pixels: Pixels
     """One image for each reading that has no error."""
+    hashes: Hashes
 
 
 def load_batches(
@@ -64,33 +60,27 @@ def load_batches(
     batch_size: int,
     *,
     thumbnails: bool = False,
+    cores: int | None = None,
 ) -> Iterator[Batch]:
     """Batches in the order of `items`. Memory is bounded by the number of threads."""
-    pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="decode")
-    ahead: deque[Future[Batch]] = deque()
-    try:
-        for batch in in_chunks(items, batch_size):
-            threads = threads_for(batch)
-            ready = [ahead.popleft().result() for _ in range(len(ahead) + 1 - threads)]
-            ahead.append(pool.submit(_load, batch, preprocessing, thumbnails))
-            yield from ready
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    decoders = min(cores or usable_cores(), MAX_DECODERS)
+    free = Semaphore(decoders)
 
+    def load(batch: Sequence[Item]) -> Batch:
+        read_ahead(batch)
+        parts = []
+        for images in _encoded(batch, preprocessing):
+            with free:
+                parts.append(decode_apart(images, preprocessing, thumbnails))
+        facts, pixels, hashes = joined(parts)
+        readings = [Reading(item, *each) for item, each in zip(batch, facts, strict=True)]
+        return Batch(readings, pixels, hashes)
 
-def in_chunks(things: Iterable[Thing], size: int) -> Iterator[list[Thing]]:
-    rest = iter(things)
-    while chunk := list(islice(rest, size)):
-        yield chunk
+    def ahead(batch: Sequence[Item]) -> int:
+        return REMOTE_READERS if batch[0].remote else decoders
 
-
-def threads_for(items: Sequence[Item]) -> int:
-    if any(item.remote for item in items):
-        return MAX_THREADS
-    tiny = sum(item.size for item in items) <= TINY_BYTES * len(items)
-    return 1 if tiny else min(usable_cores(), MAX_THREADS)
+    with ThreadPoolExecutor(REMOTE_READERS, thread_name_prefix="read") as pool:
+        yield from in_order(pool, load, in_chunks(items, batch_size), ahead)
 
 
 def usable_cores() -> int:
@@ -99,35 +89,28 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _load(items: Sequence[Item], preprocessing: Preprocessing, thumbnails: bool) -> Batch:
-    read_ahead(items)
-    readings = [Reading(item) for item in items]
-    side, count = preprocessing.size, 0
-    pixels: Pixels = np.empty((len(items), side, side, 3), np.uint8)
-    for reading in readings:
+def _encoded(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[list[Encoded]]:
+    images: list[Encoded] = []
+    held = 0
+    for item in items:
+        if held > MAX_BYTES_AT_ONCE:
+            yield images
+            images, held = [], 0
         try:
-            pixels[count] = np.frombuffer(_pixels(reading, preprocessing), np.uint8).reshape(
-                side, side, 3
-            )
-            count += 1
+            images.append(image := _for_decoder(item, preprocessing))
+            held += len(image) if isinstance(image, bytes) else 0
         except UnreadableImage as error:
-            reading.error = str(error)
-    pixels = pixels[:count]
-    readable = [reading for reading in readings if reading.error is None]
-    for reading, image, look in zip(readable, pixels, looks_of(pixels), strict=True):
-        reading.look, reading.thumbnail = look, shrink(image) if thumbnails else b""
-    return Batch(readings, pixels)
+            images.append(UnreadableImage(str(error)))
+    yield images
 
 
-def _pixels(reading: Reading, preprocessing: Preprocessing) -> bytes:
-    item = reading.item
-    if isinstance(item, OpenItem):
-        reading.shape = item.picture.size
-        if item.fitted:
-            return preprocessing.squared(item.picture).tobytes()
-        return render(item.picture, preprocessing)
-    data = item.read()
-    reading.digest, reading.size = fingerprint(data), len(data)
-    image = open_image(data)
-    reading.shape = image.size
-    return decode_opened(image, preprocessing)
+def _for_decoder(item: Item, preprocessing: Preprocessing) -> Encoded:
+    if isinstance(item, FileItem):
+        item.check_size()
+        # A decoder stays in the folder that it was started in.
+        return item.path if item.path.startswith("/") else os.path.join(os.getcwd(), item.path)
+    if not isinstance(item, OpenItem):
+        return item.read()
+    if item.fitted:
+        return Rendered(item.picture.size, preprocessing.squared(item.picture).tobytes())
+    return Rendered(item.picture.size, render(item.picture, preprocessing))

@@ -9,7 +9,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from monitor.imaging.loading import Pixels
+from monitor.imaging.preprocessing import Pixels
 
 LUMA = (0.299, 0.587, 0.114)
 RGB_TO_YIQ = torch.tensor([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])

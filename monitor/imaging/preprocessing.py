@@ -7,6 +7,7 @@ its shorter axis is filled by repeating pixels.
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
@@ -15,6 +16,8 @@ Side = Annotated[int, Field(ge=1, le=4096)]
 Spread = Annotated[FiniteFloat, Field(gt=0)]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
 Channels = Literal["rgb", "bgr", "grey"]
+Pixels = NDArray[np.uint8]
+"""Images as (n, size, size, 3)."""
 
 
 class Preprocessing(BaseModel):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.imaging.loading import Pixels
+from monitor.imaging.preprocessing import Pixels
 from monitor.sources.item import fingerprint
 
 Hashes = NDArray[np.int64]

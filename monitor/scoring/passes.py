@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from monitor.errors import MonitorError
-from monitor.imaging.loading import Pixels
 from monitor.imaging.ops import to_images
+from monitor.imaging.preprocessing import Pixels
 from monitor.imaging.seeding import content_hashes, uniforms
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
 from monitor.models.attached import Attached

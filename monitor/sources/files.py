@@ -27,13 +27,17 @@ class FileItem(Item):
 
     def read(self) -> bytes:
         self.check_size()
-        try:
-            with open(self.path, "rb", buffering=0) as file:
-                return file.readall()
-        except FileNotFoundError as error:
-            raise UnreadableImage("the file vanished before it was read") from error
-        except OSError as error:
-            raise UnreadableImage(error.strerror) from error
+        return read_file(self.path)
+
+
+def read_file(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except FileNotFoundError as error:
+        raise UnreadableImage("the file vanished before it was read") from error
+    except OSError as error:
+        raise UnreadableImage(error.strerror) from error
 
 
 def read_ahead(items: Sequence[Item]) -> None:

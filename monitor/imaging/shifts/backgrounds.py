@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from monitor.errors import MonitorError
 from monitor.imaging import ops
-from monitor.imaging.loading import Pixels, load_batches
-from monitor.imaging.preprocessing import Preprocessing
+from monitor.imaging.loading import load_batches
+from monitor.imaging.preprocessing import Pixels, Preprocessing
 from monitor.imaging.shifts.tools import sample
 from monitor.sources.item import Item
 

@@ -1,0 +1,94 @@
+"""Decoding a batch, in a child process."""
+
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.imaging.child import PATIENCE_SECONDS
+from monitor.imaging.decode import decode_opened, open_image
+from monitor.imaging.look import Look, looks_of
+from monitor.imaging.preprocessing import Pixels, Preprocessing
+from monitor.imaging.seeding import Hashes, content_hashes
+from monitor.imaging.thumbnails import shrink
+from monitor.sources.files import read_file
+from monitor.sources.item import UnreadableImage, fingerprint
+
+PIXELS_A_SECOND = 1_000_000
+"""A large image is given longer. The slowest format, JPEG 2000, is several times as fast."""
+
+
+class Rendered(NamedTuple):
+    """A picture that came open, and is already at the model's size."""
+
+    shape: tuple[int, int]
+    pixels: bytes
+
+
+Encoded = str | bytes | Rendered | UnreadableImage
+"""A path, a file's content, or what came of getting that."""
+Facts = tuple[int, int, str | None, tuple[int, int], Look, bytes]
+"""The fields of a `Reading` after its item. Plain tuples are the quickest to send."""
+
+
+class Decoded(NamedTuple):
+    facts: list[Facts]
+    pixels: Pixels
+    """One image for each of `facts` that has no error."""
+    hashes: Hashes
+
+
+def decode_all(
+    images: Sequence[Encoded],
+    preprocessing: Preprocessing,
+    thumbnails: bool,
+) -> Decoded:
+    heads, buffer = [], bytearray()
+    for image in images:
+        digest, size, error, shape = 0, 0, None, (0, 0)
+        # A slow disk is not the image's fault.
+        signal.alarm(0)
+        try:
+            if isinstance(image, UnreadableImage):
+                raise image
+            if isinstance(image, Rendered):
+                shape = image.shape
+                buffer += image.pixels
+            else:
+                data = read_file(image) if isinstance(image, str) else image
+                digest, size = fingerprint(data), len(data)
+                signal.alarm(PATIENCE_SECONDS)
+                opened = open_image(data)
+                shape = opened.size
+                signal.alarm(PATIENCE_SECONDS + shape[0] * shape[1] // PIXELS_A_SECOND)
+                buffer += decode_opened(opened, preprocessing)
+        except UnreadableImage as failure:
+            error = str(failure)
+        heads.append((digest, size, error, shape))
+    signal.alarm(0)
+    pixels = np.frombuffer(buffer, np.uint8).reshape(-1, preprocessing.size, preprocessing.size, 3)
+    small = map(shrink, pixels) if thumbnails else [b""] * len(pixels)
+    tails = zip(looks_of(pixels), small, strict=True)
+    facts = [(*head, (), b"") if head[2] else (*head, *next(tails)) for head in heads]
+    return Decoded(facts, pixels, content_hashes(pixels))
+
+
+def set_aside(image: Encoded, preprocessing: Preprocessing, reason: str) -> Decoded:
+    """With its digest, so that the ledger knows it again."""
+    data = image if isinstance(image, bytes) else b""
+    with suppress(UnreadableImage):
+        data = read_file(image) if isinstance(image, str) else data
+    pixels = np.empty((0, preprocessing.size, preprocessing.size, 3), np.uint8)
+    facts: Facts = (fingerprint(data), len(data), reason, (0, 0), (), b"")
+    return Decoded([facts], pixels, content_hashes(pixels))
+
+
+def joined(parts: Sequence[Decoded]) -> Decoded:
+    if len(parts) == 1:
+        return parts[0]
+    facts, pixels, hashes = zip(*parts, strict=True)
+    return Decoded(
+        [each for part in facts for each in part], np.concatenate(pixels), np.concatenate(hashes)
+    )

@@ -1,0 +1,36 @@
+"""Work that runs ahead of its reader, by a bounded amount."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from itertools import islice
+from typing import TypeVar
+
+Thing = TypeVar("Thing")
+Result = TypeVar("Result")
+
+
+def in_chunks(things: Iterable[Thing], size: int) -> Iterator[list[Thing]]:
+    rest = iter(things)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def in_order(
+    pool: Executor,
+    work: Callable[[Thing], Result],
+    things: Iterable[Thing],
+    ahead: Callable[[Thing], int],
+) -> Iterator[Result]:
+    """`ahead` says how many results may be under way once this thing is among them."""
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for thing in things:
+            waiting.append(pool.submit(work, thing))
+            while len(waiting) > ahead(thing):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for each in waiting:
+            each.cancel()
