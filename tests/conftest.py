@@ -98,9 +98,10 @@ def incoming(tmp_path):
 def start_daemon(tmp_path):
     daemons = []
 
-    def start(*arguments, ready=True, environment=None):
+    def start(*arguments, serving=True, ready=True, environment=None):
         daemons.append(Daemon(tmp_path, arguments, environment))
-        daemons[-1].wait_until_serving(ready)
+        if serving:
+            daemons[-1].wait_until_serving(ready)
         return daemons[-1]
 
     yield start

@@ -10,12 +10,14 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import av
 import httpx
 import numpy as np
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -146,15 +148,28 @@ def stored(database, query):
         return connection.execute(query).all()
 
 
+def kill_and_expect_no_orphan(process):
+    """`kill -9` one that leads a session. Its children must then end by themselves."""
+
+    def lives_in_the_session(pid):
+        with suppress(ProcessLookupError, psutil.NoSuchProcess):
+            return os.getsid(pid) == process.pid and psutil.Process(pid).status() != "zombie"
+
+    process.kill()
+    process.wait()
+    wait_for(lambda: not any(map(lives_in_the_session, psutil.pids())))
+
+
 class Daemon:
     """`monitor run` as a process, on a port of its own choosing."""
 
     def __init__(self, folder, arguments, environment=None):
         self._log = folder / f"daemon-{time.monotonic_ns()}.log"
         command = [*MONITOR, "run", "--listen", "127.0.0.1:0", *map(str, arguments)]
+        environment = os.environ | (environment or {})
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                command, cwd=folder, stderr=log, env=os.environ | (environment or {})
+                command, cwd=folder, stderr=log, env=environment, start_new_session=True
             )
         self._client = httpx.Client(trust_env=False, timeout=30)
 
