@@ -1,7 +1,7 @@
 """The bare costs under scoring: decoding, and the forward passes, each timed by itself."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -12,10 +12,12 @@ from monitor.imaging.decode import decode
 from monitor.imaging.loading import load_batches, usable_cores
 from monitor.imaging.ops import to_images
 from monitor.imaging.preprocessing import Preprocessing
+from monitor.imaging.views import DRAWS, simclr_views
+from monitor.scoring.lanes import Lanes
 from monitor.scoring.passes import Passes
 from monitor.sources.item import Item
 
-TIMED_BATCHES = 10
+TIMED_BATCHES = 8
 
 
 def _decode(preprocessing: Preprocessing, item: Item) -> None:
@@ -27,27 +29,30 @@ def decoding_seconds(items: Sequence[Item], preprocessing: Preprocessing) -> flo
     with ProcessPoolExecutor(usable_cores(), get_context("fork")) as pool:
         work = partial(_decode, preprocessing)
         list(pool.map(work, items[: usable_cores()]))
-        started = time.perf_counter()
-        list(pool.map(work, items, chunksize=32))
-        return time.perf_counter() - started
+        chunk = max(1, len(items) // usable_cores() // 32)
+        return timed(lambda: list(pool.map(work, items, chunksize=chunk)))
 
 
-@torch.inference_mode()
-def passes_seconds(
-    passes: Passes, items: Sequence[Item], preprocessing: Preprocessing, batch_size: int
-) -> float:
-    """At the precisions that scoring uses, on a batch that is already on the device."""
-    (batch,) = load_batches(items[:batch_size], preprocessing, batch_size)
-    images = to_images(batch.pixels, passes.device)
+def passes_seconds(lanes: Lanes, items: Sequence[Item], preprocessing: Preprocessing) -> float:
+    """At the precision that scoring uses, on images and views that are already on the device."""
+    (batch,) = load_batches(items[: lanes.batch_size], preprocessing, lanes.batch_size)
+    images = to_images(batch.pixels, lanes.device)
+    draws = torch.rand(len(images), DRAWS, device=lanes.device)
+    views = simclr_views(images, draws, lanes.plan.lanes[0].views)
+    views.cpu()
 
-    def run(times: int) -> float:
-        started = time.perf_counter()
-        for _ in range(times):
-            passes.model(images)
-            last = passes.view_model(images).logits
-            last = passes.witness(images) if passes.witness else last
-        last.cpu()
-        return time.perf_counter() - started
+    @torch.inference_mode()
+    def run(passes: Passes, _: int) -> None:
+        models = passes.in_use
+        for output in (models.model(images)[0], models.model(views)[0], models.witnessed(images)):
+            output.cpu()
 
-    run(2)
-    return run(TIMED_BATCHES) / TIMED_BATCHES / len(images) * len(items)
+    batches = TIMED_BATCHES * len(lanes.plan.lanes)
+    best = min(timed(lambda: list(lanes.map(run, range(batches)))) for _ in range(3))
+    return best / batches / len(images) * len(items)
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

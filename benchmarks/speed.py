@@ -13,6 +13,7 @@ from benchmarks.plain import plain_top1
 from monitor.bundle.bundle import load_bundle
 from monitor.reporting import table
 from monitor.scorer import Scorer
+from monitor.scoring.audit import FIRST_IMAGES
 from monitor.settings import WindowSettings
 from monitor.sources.files import list_images
 from monitor.windowing import split_into_windows
@@ -26,23 +27,27 @@ def our_top1(scorer: Scorer, folder: Path, limit: int) -> float:
     )
 
 
-@click.command(help=__doc__)
-@click.argument("bundle", type=click.Path(exists=True, path_type=Path))
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
-@click.option("--limit", default=10_000, show_default=True, help="Images a round.")
-@click.option("--rounds", default=3, show_default=True)
-def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
-    loaded, items = load_bundle(bundle), list_images([folder])[:limit]
+def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
+    items = list_images([folder])[:limit]
+    starts, scorers = {}, {}
+    started = time.perf_counter()
+    loaded = load_bundle(bundle)
+    starts["plain"] = time.perf_counter() - started
     preprocessing = loaded.classifier.architecture.preprocessing
     decoding = decoding_seconds(items, preprocessing)
-    scorers = {name: Scorer(loaded, estimator=name) for name in ("contrastive", "fused")}
+    for name in ("contrastive", "fused"):
+        started = time.perf_counter()
+        scorers[name] = Scorer(loaded, estimator=name)
+        # Decoders start, and the first images go through both precisions.
+        list(scorers[name].measure(items[: 2 * FIRST_IMAGES]))
+        starts[name] = starts["plain"] + time.perf_counter() - started
     ceilings = {
-        name: decoding + passes_seconds(each.passes, items, preprocessing, each.batch_size)
+        name: decoding + passes_seconds(each.lanes, items, preprocessing)
         for name, each in scorers.items()
     }
     device = scorers["fused"].device
     sides: dict[str, Callable[[], float]] = {
-        "plain": partial(plain_top1, loaded.classifier, [item.path for item in items], device),
+        "plain": lambda: plain_top1(loaded.classifier, folder, limit, device),
         **{name: partial(our_top1, each, folder, limit) for name, each in scorers.items()},
     }
     seconds: dict[str, list[float]] = {name: [] for name in sides}
@@ -55,14 +60,28 @@ def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
     median = {name: statistics.median(times) for name, times in seconds.items()}
     rows = [
         (
-            *(name, f"{len(items) / took:.0f}", f"{median['plain'] / took:.2f}x"),
-            *(f"{ceilings[name] / took:.0%}" if name in ceilings else "", f"{top1[name]:.3f}"),
+            *(name, f"{len(items) / took:.1f}", f"{median['plain'] / took:.2f}x"),
+            f"{len(items) / ceilings[name]:.1f}" if name in ceilings else "",
+            f"{ceilings[name] / took:.0%}" if name in ceilings else "",
+            *(f"{starts[name]:.1f} s", f"{top1[name]:.3f}"),
         )
         for name, took in median.items()
     ]
-    click.echo(f"{len(items)} images on {device}, median of {rounds}")
-    click.echo(f"Decoding alone: {len(items) / decoding:.0f} images/s")
-    click.echo(table(("pipeline", "images/s", "speed", "of the ceiling", "SimCLR top-1"), rows))
+    headers = ("pipeline", "images/s", "speed", "ceiling", "of it", "start-up", "SimCLR top-1")
+    return (
+        f"{len(items)} images of {statistics.mean(each.size for each in items):,.0f} bytes on "
+        f"{scorers['fused']}, median of {rounds}\n"
+        f"Decoding alone: {len(items) / decoding:.0f} images/s\n{table(headers, rows)}"
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("bundle", type=click.Path(exists=True, path_type=Path))
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+@click.option("--limit", default=10_000, show_default=True, help="Images a round.")
+@click.option("--rounds", default=3, show_default=True)
+def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
+    click.echo(race(bundle, folder, limit, rounds))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
 from monitor.scorer import Scored, Scorer
 from monitor.scoring.window import Window
-from monitor.settings import MAX_WINDOW
+from monitor.settings import MAX_WINDOW, Precision
 from monitor.sources.class_names import read_class_names
 from monitor.sources.labelled import list_labelled
 from storage.records import ImageResult, WindowResult
@@ -73,12 +73,15 @@ def load(
     *,
     device: str | None = None,
     estimator: str | None = None,
+    precision: Precision = "auto",
     code: str | nn.Module | None = None,
 ) -> Monitor:
     """`code` is the model, for a bundle whose model did not convert to ONNX."""
     # Building a network draws random weights, which must not move the caller's generator.
     with torch.random.fork_rng([]):
-        return Monitor(Scorer(load_bundle(Path(bundle), code), device, estimator))
+        return Monitor(
+            Scorer(load_bundle(Path(bundle), code), device, estimator, precision=precision)
+        )
 
 
 def attach(

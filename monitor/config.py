@@ -23,6 +23,7 @@ class Flags:
     db: str | None = None
     listen: str | None = None
     device: str | None = None
+    precision: str | None = None
     scheduler: str | None = None
     log_format: str | None = None
     webhook: str | None = None
@@ -63,6 +64,7 @@ def load_settings(flags: Flags) -> Settings:
     document |= _given(
         listen=flags.listen,
         device=flags.device,
+        precision=flags.precision,
         scheduler=flags.scheduler,
         log_format=flags.log_format,
     )

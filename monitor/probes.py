@@ -53,7 +53,7 @@ def _bundle(settings: Settings, model: ModelSettings) -> str:
         list(scorer.measure([OpenItem(key="", made_at=0, picture=Image.radial_gradient("L"))]))
         return (
             f"{len(scorer.facts.classes)} classes, reference {scorer.reference_accuracy:.1%}; "
-            f"scored an image on the device {settings.scheduler or scorer.device}"
+            f"scored an image on the device {settings.scheduler or scorer}"
         )
 
 

@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count
+from itertools import chain
 
 import numpy as np
+import torch
 
 from monitor.bundle.bundle import Bundle
 from monitor.errors import MonitorError
@@ -16,14 +16,16 @@ from monitor.estimators.interval import Estimate
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.rotation import RotationAccuracy
 from monitor.estimators.softmax import softmax
-from monitor.imaging.loading import load_batches
+from monitor.imaging.loading import Batch, load_batches
 from monitor.imaging.look import typical
-from monitor.models.device import batch_size_for, pick_device
-from monitor.scoring.lanes import Lanes
+from monitor.models.device import pick_device
+from monitor.scoring.lanes import Lanes, leaving_cores_free
 from monitor.scoring.passes import Passes
+from monitor.scoring.quickest import on_probe, quickest
+from monitor.scoring.signals import NOT_FINITE
 from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
-from monitor.settings import MIN_IMAGES
+from monitor.settings import MIN_IMAGES, Precision
 from monitor.sources.item import Item, printable
 from storage.records import BundleFacts, ImageResult, WindowResult
 
@@ -43,13 +45,13 @@ class Scorer:
         device: str | None = None,
         estimator: str | None = None,
         *,
+        precision: Precision = "auto",
         thumbnails: bool = False,
     ) -> None:
         self._thumbnails = thumbnails
         self.bundle = bundle
         self.device = pick_device(device)
         self._architecture = bundle.classifier.architecture
-        self.batch_size = batch_size_for(self.device, self._architecture.preprocessing.size)
         calibration = bundle.calibration
         self.reference_accuracy = calibration.summary.reference_accuracy
         self.facts = BundleFacts(bundle.id, self._architecture.classes, calibration.summary.look)
@@ -71,31 +73,51 @@ class Scorer:
             log.warning(
                 "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
             )
-        witness = (
-            calibration.witness.ready_on(self.device)
-            if self._chosen.estimator.needs_witness
-            else None
+        self._start_lanes(precision)
+
+    def _start_lanes(self, precision: Precision) -> None:
+        estimators = [each.estimator for each in (self._chosen, *self._beside)]
+        witness = self.bundle.calibration.witness if estimators[0].needs_witness else None
+        rotations = any(each.needs_rotations for each in estimators)
+        plan = quickest(
+            self.bundle.classifier, witness, self.device, precision, rotations=rotations
         )
-        rotations = any(each.estimator.needs_rotations for each in (self._chosen, *self._beside))
-        self._lanes = Lanes(
-            partial(Passes.of, bundle.classifier, self.device, witness, rotations=rotations)
-        )
-        self.passes = self._lanes.passes
+        self.lanes, self.batch_size = Lanes(plan), plan.batch_size
+        # On a CPU, the threads that the user or a Dask worker allows bound the decoders too.
+        self._cores = torch.get_num_threads() if self.device.type == "cpu" else None
+
+    def __str__(self) -> str:
+        return str(self.lanes.plan)
 
     def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
         """One measurement an item, in order."""
-        preprocessing, small = self._architecture.preprocessing, self._thumbnails
-        batches = load_batches(items, preprocessing, self.batch_size, thumbnails=small)
-        for batch, signals in self._lanes(batches):
-            rows = count()
-            for reading in batch.readings:
-                if reading.error:
-                    yield Measured(reading, None)
-                else:
-                    yield Measured(reading, signals, next(rows))
+        batches = load_batches(
+            items,
+            self._architecture.preprocessing,
+            self.batch_size,
+            thumbnails=self._thumbnails,
+            cores=self._cores,
+        )
+        return chain.from_iterable(self.lanes.map(self._measured, batches))
+
+    def _measured(self, passes: Passes, batch: Batch) -> list[Measured]:
+        measured = [Measured(reading, None) for reading in batch.readings]
+        if not len(batch.pixels):
+            return measured
+        signals = self.lanes.signals(passes, batch.pixels, batch.hashes)
+        finite, size = signals.finite.tolist(), self._architecture.preprocessing.size
+        # If the model itself is broken, no image may be used up.
+        if not all(finite) and not on_probe(passes, size, passes.exact).finite.all():
+            raise MonitorError(f"{NOT_FINITE} for a test pattern too; check it, and {self.device}")
+        for row, image in enumerate(each for each in measured if not each.reading.error):
+            if finite[row]:
+                image.batch, image.row = signals, row
+            else:
+                image.reading.error = NOT_FINITE
+        return measured
 
     def score(self, window: Window) -> Scored:
-        with self._lanes.leaving_cores_free():
+        with leaving_cores_free():
             return self._score(window)
 
     def _score(self, window: Window) -> Scored:

@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+Precision = Literal["auto", "fp32"]
 MIN_IMAGES = 30
 """A window of fewer gives no estimate."""
 MAX_WINDOW = 1_000_000
@@ -229,6 +230,7 @@ class Settings(Section):
     listen: Annotated[Address, BeforeValidator(_address)] = Address("127.0.0.1", 9753)
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     device: str = "auto"
+    precision: Precision = "auto"
     scheduler: str | None = None
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from monitor.attaching import fine_tuning
+from monitor.attaching.half_views import with_half_views
 from monitor.attaching.simclr_head import train_simclr_head
 from monitor.checkpoints import Checkpoint
 from monitor.dataset import MIN_HELD_OUT, Dataset, load_dataset
@@ -85,10 +86,12 @@ def train(
         )
     if isinstance(network, Attached):
         architecture, network = fine_tuning.finish(architecture, network, files)
-    if not task.contrastive:
-        train_simclr_head(network, seen, architecture.views, device)
     rotation_head = task.rotation_head if isinstance(task, Rotation) else None
-    return Classifier(architecture, network, seen.hashes, rotation_head), data
+    architecture = with_half_views(architecture, network)
+    classifier = Classifier(architecture, network, seen.hashes, rotation_head)
+    if not task.contrastive:
+        train_simclr_head(classifier, seen, device)
+    return classifier, data
 
 
 def _task(start: Start, recipe: Recipe, data: Dataset, device: torch.device) -> Task:

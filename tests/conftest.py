@@ -20,6 +20,10 @@ from storage.database import Database
 from tests import servers
 from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
 
+# Tests compare processes to five digits, and each would choose its precision by timing.
+# test_fast_path.py tests the default.
+os.environ["MONITOR_PRECISION"] = "fp32"
+
 
 @pytest.fixture(scope="session")
 def labelled(tmp_path_factory):
@@ -50,7 +54,7 @@ def bundle(training):
 
 @pytest.fixture(scope="session")
 def scorer(bundle):
-    return Scorer(load_bundle(bundle), thumbnails=True)
+    return Scorer(load_bundle(bundle), precision="fp32", thumbnails=True)
 
 
 @pytest.fixture(scope="session")

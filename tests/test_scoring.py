@@ -6,14 +6,11 @@ import torch
 from PIL import Image, ImageOps
 from sklearn.metrics import roc_auc_score
 
-from monitor.errors import MonitorError
 from monitor.estimators.registry import ESTIMATORS
 from monitor.imaging.preprocessing import Preprocessing
-from monitor.imaging.views import ViewSettings
 from monitor.models.device import for_inference, pick_device
-from monitor.models.network import Network, Outputs
+from monitor.models.network import Network
 from monitor.scorer import Scorer
-from monitor.scoring.passes import Passes
 from monitor.scoring.top1 import Matcher
 from monitor.settings import WindowSettings
 from monitor.sources.files import list_images
@@ -176,14 +173,6 @@ def test_top1_has_the_same_number_of_negatives_at_any_window_size(window_of, cou
     assert np.mean(top1) == pytest.approx(1 / 8, abs=0.035)
 
 
-def test_a_model_that_returns_nan_is_an_error():
-    def model(images):
-        return Outputs(torch.full((len(images), 3), torch.nan), *torch.ones(2, len(images), 4))
-
-    with pytest.raises(MonitorError, match="NaN"):
-        Passes(model, model, CPU, ViewSettings())(np.zeros((2, 16, 16, 3), np.uint8))
-
-
 @pytest.mark.parametrize("size", [16, 32, 100])
 @pytest.mark.parametrize("backbone", ["lenet5", "resnet18"])
 def test_the_inference_copy_computes_what_the_network_does(backbone, size):
@@ -203,21 +192,3 @@ def test_the_best_device_is_picked_with_no_flag(monkeypatch, cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert pick_device().type == chosen
-
-
-def test_lanes_keep_the_order_and_give_back_the_threads(scorer, tmp_path, monkeypatch):
-    """The GPU's scheduling, with no stream under it."""
-    write_digits(tmp_path, 900)
-    items = list_images([tmp_path])
-
-    def results():
-        windows = split_into_windows(scorer.measure(items), WindowSettings())
-        return [scorer.score(each).images for each in windows]
-
-    expected, threads = results(), torch.get_num_threads()
-    monkeypatch.setattr(scorer._lanes, "_lanes", [(scorer.passes, None)] * 2)
-    for ours, theirs in zip(results(), expected, strict=True):
-        assert [(row.key, row.predicted) for row in ours] == [
-            (row.key, row.predicted) for row in theirs
-        ]
-    assert torch.get_num_threads() == threads

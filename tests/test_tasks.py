@@ -23,7 +23,8 @@ from monitor.models.tasks.base import TaskSettings
 from monitor.models.tasks.momentum import MOMENTUM
 from monitor.recipe import Recipe
 from monitor.scoring.datasets import score_rows
-from monitor.scoring.passes import Passes
+from monitor.scoring.lanes import Lanes
+from monitor.scoring.quickest import quickest
 from monitor.scoring.top1 import Matcher
 from monitor.sources.labelled import list_labelled
 from monitor.training import train
@@ -93,7 +94,9 @@ def test_a_task_is_learned_beside_the_classes_and_kept_in_a_bundle(task, trained
     classifier, data = trained(task=task, epochs=10, batch_size=64)
     save_bundle(tmp_path, classifier, scorer.bundle.calibration)
     classifier = load_bundle(tmp_path).classifier
-    images = score_rows(Passes.of(classifier, CPU), data, torch.arange(400).numpy())
+    images = score_rows(
+        Lanes(quickest(classifier, None, CPU, "fp32")), data, torch.arange(400).numpy()
+    )
     signals = images.signals
     assert images.correct.mean() > 0.8
     # Chance is 1 in 64, and 1 in 4.

@@ -19,7 +19,8 @@ from monitor.models.classifier import Classifier
 from monitor.models.weights import weights_file
 from monitor.models.witness import Witness
 from monitor.scoring.datasets import score_rows
-from monitor.scoring.passes import Passes
+from monitor.scoring.lanes import Lanes
+from monitor.scoring.quickest import quickest
 from monitor.scoring.signals import NO_CLASS, Labelled
 from monitor.sources.files import list_images
 from monitor.sources.labelled import LabelledFiles, list_labelled
@@ -72,10 +73,10 @@ class Stages:
 
     def _measure(self, witness: Witness) -> Measurements:
         device, architecture = self._device, self.classifier.architecture
-        passes = Passes.of(self.classifier, device, witness.ready_on(device))
+        lanes = Lanes(quickest(self.classifier, witness, device))
 
         def score(data: Dataset, most: int | None = None) -> Labelled:
-            return score_rows(passes, data, np.arange(len(data))[:most])
+            return score_rows(lanes, data, np.arange(len(data))[:most])
 
         def labelled(name: str) -> Dataset:
             return self._load(list_labelled(self._data / name, architecture.classes))

@@ -24,7 +24,8 @@ from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.shifts import apply_shifts
 from monitor.models.classifier import Classifier
 from monitor.scoring.datasets import score_rows
-from monitor.scoring.passes import Passes
+from monitor.scoring.lanes import Lanes
+from monitor.scoring.quickest import quickest
 from monitor.scoring.signals import Labelled
 from monitor.scoring.top1 import Matcher
 from monitor.sources.files import list_images
@@ -61,7 +62,7 @@ class Bench:
             self._load(files.matched_to(architecture.classes), architecture.preprocessing)
             for files in (test_files, *map(self._files, setup.targets))
         )
-        score = partial(_score, Passes.of(classifier, device))
+        score = partial(_score, Lanes(quickest(classifier, None, device)))
         clean = score(test, CLEAN_SIZE)
         widest = Matcher.of(clean.signals, clean.signals, max(GROUP_SIZES))
         match = Matcher.of(clean.signals, clean.signals)
@@ -119,9 +120,9 @@ class Bench:
         """What the bundle from `monitor train` says of each whole target."""
         material = gather(classifier, labelled, self._device)
         calibration = calibrate(material)
-        passes = Passes.of(classifier, self._device, material.witness.ready_on(self._device))
+        lanes = Lanes(quickest(classifier, material.witness, self._device))
         for target in targets:
-            outcomes = assess(calibration, _score(passes, target), [np.arange(len(target))])
+            outcomes = assess(calibration, _score(lanes, target), [np.arange(len(target))])
             yield {f"{name}, {WIDE}": each.estimate for name, (each,) in outcomes.items()}
 
     def _files(self, name: str) -> LabelledFiles:
@@ -139,9 +140,9 @@ class Bench:
 
 
 def _score(
-    passes: Passes, data: Dataset, most: int | None = None, shift: Shift | None = None
+    lanes: Lanes, data: Dataset, most: int | None = None, shift: Shift | None = None
 ) -> Labelled:
-    return score_rows(passes, data, np.arange(len(data))[:most], shift.apply if shift else None)
+    return score_rows(lanes, data, np.arange(len(data))[:most], shift.apply if shift else None)
 
 
 def _point(trial: Trial, **more: dict[str, float]) -> Point:

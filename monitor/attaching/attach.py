@@ -9,6 +9,7 @@ import torch
 
 from monitor.attaching.choices import InputChoices
 from monitor.attaching.classes import name_outputs
+from monitor.attaching.half_views import with_half_views
 from monitor.attaching.simclr_head import train_simclr_head
 from monitor.attaching.trying import draw_sample, try_out
 from monitor.calibration.gathering import refuse_chance, split
@@ -55,5 +56,6 @@ def attach(
         backbone=adaptation, classes=files.classes, preprocessing=preprocessing
     )
     network = Attached(runner, adaptation, preprocessing).eval()
-    train_simclr_head(network, teaching, architecture.views, device)
-    return Classifier(architecture, network, teaching.hashes), data
+    classifier = Classifier(with_half_views(architecture, network), network, teaching.hashes)
+    train_simclr_head(classifier, teaching, device)
+    return classifier, data

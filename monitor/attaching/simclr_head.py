@@ -5,26 +5,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.dataset import Dataset
+from monitor.dataset import Dataset, Indices
 from monitor.imaging.ops import to_images
-from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
-from monitor.models.attached import Attached
-from monitor.models.device import batch_size_for
-from monitor.models.network import Model, Network
+from monitor.imaging.views import DRAWS, simclr_views
+from monitor.models.classifier import Classifier
 from monitor.models.tasks.simclr import info_nce
 from monitor.progress import progress_bar
+from monitor.scoring.lanes import Lanes
+from monitor.scoring.passes import Passes
+from monitor.scoring.quickest import quickest
 
 VIEWS, STEPS, BATCH_SIZE = 2, 400, 128
 MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
 
 
-def train_simclr_head(
-    network: Network | Attached, data: Dataset, views: ViewSettings, device: torch.device
-) -> None:
+def train_simclr_head(classifier: Classifier, data: Dataset, device: torch.device) -> None:
     """The features are computed once, so the model runs three times an image and no more."""
-    ready = network.ready_on(device)
-    model = ready.for_views(device) if isinstance(ready, Attached) else ready
-    clean, *augmented = _features(model, data, views, device)
+    network = classifier.network
+    clean, *augmented = _features(Lanes(quickest(classifier, None, device, rotations=False)), data)
     head, positives = network.simclr_head.train(), torch.stack(augmented)
     assert isinstance(head, nn.Sequential)
     optimiser = torch.optim.AdamW(head.parameters(), 1e-3, weight_decay=0.05)
@@ -39,16 +37,20 @@ def train_simclr_head(
     head.eval()
 
 
-@torch.no_grad()
-def _features(model: Model, data: Dataset, views: ViewSettings, device: torch.device) -> Tensor:
+def _features(lanes: Lanes, data: Dataset) -> Tensor:
     """(1 + VIEWS, images, width)"""
     count = min(len(data), MAX_IMAGES, MAX_PIXELS // data.size**2)
-    step, parts = batch_size_for(device, data.size), []
+    draws = torch.rand(VIEWS, count, DRAWS)
+
+    @torch.no_grad()
+    def features(passes: Passes, rows: Indices) -> Tensor:
+        images = to_images(data.pixels(rows), passes.device)
+        views = [simclr_views(images, each, passes.views) for each in draws[:, rows].to(images)]
+        return torch.stack([passes.in_use.model(each).features.cpu() for each in (images, *views)])
+
+    parts, step = [], lanes.batch_size
     with progress_bar("Training the SimCLR head", count, "image") as bar:
-        for start in range(0, count, step):
-            images = to_images(data.pixels(np.arange(start, min(start + step, count))), device)
-            draws = torch.rand(VIEWS, len(images), DRAWS).to(device)
-            versions = [images, *(simclr_views(images, each, views) for each in draws)]
-            parts.append(torch.stack([model(each).features.cpu() for each in versions]))
-            bar.update(len(images))
+        for part in lanes.map(features, np.split(np.arange(count), range(step, count, step))):
+            parts.append(part)
+            bar.update(part.shape[1])
     return torch.cat(parts, 1)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,9 @@ from monitor.models.classifier import Classifier
 from monitor.models.witness import Witness
 from monitor.progress import progress_bar
 from monitor.scoring.datasets import score_rows
-from monitor.scoring.passes import Passes
+from monitor.scoring.lanes import Lanes
+from monitor.scoring.passes import Models, Passes
+from monitor.scoring.quickest import quickest
 from monitor.scoring.signals import NO_CLASS, Labelled
 
 log = logging.getLogger(__name__)
@@ -75,8 +77,8 @@ def gather(
     teaching, held_out = split(labelled, classifier.trained_on)
     log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
-    passes = Passes.of(classifier, device, rough_views=True)
-    sample = score_rows(passes, held_out, np.arange(min(len(held_out), CHANCE_SAMPLE)))
+    first = np.arange(min(len(held_out), CHANCE_SAMPLE))
+    sample = score_rows(Lanes(quickest(classifier, None, device)), held_out, first)
     refuse_chance(sample.signals.predicted, sample.labels, len(classes))
     if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):
         log.warning(
@@ -86,13 +88,13 @@ def gather(
         )
 
     witness = build_witness(teaching, held_out, device, offline=offline)
-    passes = replace(passes, witness=witness.ready_on(device))
-    shifts, size = _plan_sizes(_operations(classifier, passes, held_out), device, held_out, sets)
+    shifts, size = _plan_sizes(_operations(classifier, witness, held_out), device, held_out, sets)
+    lanes = Lanes(quickest(classifier, witness, device))
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
     plans = preset.draw(shifts, random, compound=witness.spec.kind == "local")
     total = len(bank_rows) + len(held_out) + (len(plans) + len(FOREIGN)) * size
     with progress_bar("Calibrating", total, "image") as bar:
-        score = partial(score_rows, passes, advance=bar.update)
+        score = partial(score_rows, lanes, advance=bar.update)
         bank, clean = score(teaching, bank_rows), score(held_out, np.arange(len(held_out)))
         pools = []
         for shift in plans:
@@ -102,7 +104,7 @@ def gather(
             rows = random.choice(len(held_out), size, replace=False)
             foreign = Labelled(score(held_out, rows, make).signals, np.full(size, NO_CLASS))
             pools.append(Pool(foreign, rows, (name,)))
-    look = typical(looks_of(held_out.pixels(np.arange(len(sample)))))
+    look = typical(looks_of(held_out.pixels(first)))
     return Material(witness, bank, clean, pools, preset, look)
 
 
@@ -135,8 +137,9 @@ def refuse_chance(predicted: Indices, labels: Indices, classes: int) -> None:
         )
 
 
-def _operations(classifier: Classifier, passes: Passes, data: Dataset) -> int:
+def _operations(classifier: Classifier, witness: Witness, data: Dataset) -> int:
     """To score one image."""
+    passes = Passes.of(classifier, torch.device("cpu"), Models(classifier.network, witness))
     with FlopCounterMode(display=False) as counter:
         passes(data.pixels(np.arange(1)))
     network = classifier.network

@@ -9,7 +9,7 @@ import click
 from monitor.cli import options
 from monitor.progress import progress_bar
 from monitor.reporting import WINDOW_HEADERS, SafeCsv, percent, table, window_cells, window_record
-from monitor.settings import MAX_WINDOW, WindowSettings
+from monitor.settings import MAX_WINDOW, Precision, WindowSettings
 from monitor.sources.files import list_images
 
 PREDICTION_COLUMNS = (
@@ -33,6 +33,7 @@ PREDICTION_COLUMNS = (
     "--per-class", is_flag=True, help="Add a table by predicted class. JSON always has it."
 )
 @options.device
+@options.precision
 @options.paths
 def command(
     bundle: Path,
@@ -43,6 +44,7 @@ def command(
     predictions: Path | None,
     per_class: bool,
     device: str | None,
+    precision: Precision | None,
     paths: tuple[Path, ...],
 ) -> None:
     """Estimate accuracy on images and folders, taken in name order. Stores nothing."""
@@ -52,7 +54,7 @@ def command(
     from monitor.scorer import Scorer
     from monitor.windowing import split_into_windows
 
-    scorer = Scorer(load_bundle(bundle, code), device, estimator)
+    scorer = Scorer(load_bundle(bundle, code), device, estimator, precision=precision or "auto")
     windows = split_into_windows(scorer.measure(items), WindowSettings(size=window or MAX_WINDOW))
     rows, class_rows = [], []
     with ExitStack() as stack:

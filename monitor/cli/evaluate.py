@@ -12,7 +12,7 @@ from monitor.cli.calibrating import data_root
 from monitor.datasets.catalogue import folder_of
 from monitor.errors import MonitorError
 from monitor.reporting import percent, table
-from monitor.settings import MAX_WINDOW, MIN_IMAGES
+from monitor.settings import MAX_WINDOW, MIN_IMAGES, Precision
 from monitor.sources.item import printable
 from monitor.sources.labelled import list_labelled
 
@@ -36,6 +36,7 @@ HEADERS = ("estimator", "estimate", "bias", "mean error", "RMSE", "coverage", "h
 @data_root
 @click.option("--download", is_flag=True, help="Fetch data sets that are named like svhn:test.")
 @options.device
+@options.precision
 @click.argument("folders", metavar="LABELLED_DIR...", nargs=-1, required=True, type=options.PATH)
 def command(
     bundle: Path,
@@ -46,6 +47,7 @@ def command(
     data_root: Path | None,
     download: bool,
     device: str | None,
+    precision: Precision | None,
     folders: tuple[Path, ...],
 ) -> None:
     """Measure every estimator's error on labelled folders, shuffled into windows."""
@@ -58,7 +60,7 @@ def command(
     from monitor.scorer import Scorer
 
     loaded = load_bundle(bundle, code)
-    scorer = Scorer(loaded, device)
+    scorer = Scorer(loaded, device, precision=precision or "auto")
     panels: dict[str, dict[str, Points]] = {}
     refusal = None if download else "only --download lets `evaluate` fetch it"
     classes = loaded.classifier.architecture.classes

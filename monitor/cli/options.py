@@ -80,6 +80,12 @@ inputs = together(
 device = click.option(
     "--device", metavar="NAME", help="cuda, cuda:N, mps or cpu.  [default: the first present]"
 )
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32"], case_sensitive=False),
+    envvar="MONITOR_PRECISION",
+    help="fp32 is plain PyTorch.  [default: auto, the fastest that gives the same answers]",
+)
 estimator = click.option(
     "--estimator", metavar="NAME", help="The estimator to report and alert on."
 )
@@ -121,6 +127,7 @@ stream = together(
     click.option("--scheduler", metavar="ADDRESS", help="Score on this Dask cluster."),
     estimator,
     device,
+    precision,
 )
 calibration = together(
     click.option(

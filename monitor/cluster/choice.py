@@ -14,7 +14,13 @@ def open_scorer(settings: Settings, model: ModelSettings, patience: float) -> It
     """`patience` is how many seconds a cluster may be without workers."""
     if not settings.scheduler:
         bundle = load_bundle(model.bundle, model.code)
-        yield Scorer(bundle, settings.device, model.estimator, thumbnails=settings.thumbnails > 0)
+        yield Scorer(
+            bundle,
+            settings.device,
+            model.estimator,
+            precision=settings.precision,
+            thumbnails=settings.thumbnails > 0,
+        )
         return
     require_extra("dask", "distributed", needed_by="a scheduler")
 

@@ -18,7 +18,7 @@ from monitor.errors import MonitorError, Unavailable, explained
 from monitor.imaging.loading import Reading
 from monitor.scorer import Scorer
 from monitor.scoring.window import Measured
-from monitor.settings import ModelSettings, Settings
+from monitor.settings import ModelSettings, Precision, Settings
 from monitor.sources.item import BrokenItem, Item, SentItem, UnreadableImage, fingerprint
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ class ClusterScorer(Scorer):
             files,
             model.code,
             settings.device,
+            settings.precision,
             model.estimator,
             settings.thumbnails > 0,
             ours,
@@ -55,6 +56,10 @@ class ClusterScorer(Scorer):
         self._cluster = Connection(str(settings.scheduler), job, patience)
         self._worker_batch, self._batches_a_task = 0, 1
         self._misreads = 0
+
+    def _start_lanes(self, precision: Precision) -> None:
+        """The workers have them, and their batch size is learned from their first answer."""
+        self.batch_size = 1
 
     def close(self) -> None:
         self._cluster.close()

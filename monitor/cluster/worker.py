@@ -18,6 +18,7 @@ from distributed import get_worker
 from filelock import BaseFileLock, FileLock, Timeout
 
 from monitor.errors import MonitorError
+from monitor.settings import Precision
 from monitor.sources.item import Item
 
 if TYPE_CHECKING:
@@ -35,13 +36,23 @@ class Job:
     files: dict[str, bytes]
     code: str | None
     device: str
+    precision: Precision
     estimator: str | None
     thumbnails: bool
     version: str
 
     @property
     def name(self) -> str:
-        return repr((self.bundle_id, self.code, self.device, self.estimator, self.thumbnails))
+        return repr(
+            (
+                self.bundle_id,
+                self.code,
+                self.device,
+                self.precision,
+                self.estimator,
+                self.thumbnails,
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ def _load(job: Job) -> "Scorer":
         cards = range(torch.cuda.device_count())
         names = tuple(str(torch.cuda.get_device_properties(card).uuid) for card in cards)
         device = f"cuda:{_own_gpu(names)[0]}"
-    return Scorer(bundle, device, job.estimator, thumbnails=job.thumbnails)
+    return Scorer(bundle, device, job.estimator, precision=job.precision, thumbnails=job.thumbnails)
 
 
 def claim_gpu(names: Sequence[str], folder: Path) -> tuple[int, BaseFileLock]:

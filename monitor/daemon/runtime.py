@@ -72,7 +72,7 @@ class Runtime:
             self.streams = Streams(shared, prepared.scorers)
             stack.enter_context(self.streams).open(settings)
             for name, scorer in prepared.scorers.items():
-                log.info("%s: scoring on %s", name, settings.scheduler or scorer.device)
+                log.info("%s: scoring on %s", name, settings.scheduler or scorer)
                 with database.writing() as connection:
                     bundles.save(connection, scorer.facts)
             self.couriers = [Courier(database, self.streams.ids, each) for each in channels]

@@ -29,7 +29,7 @@ def looks_of(pixels: NDArray[np.uint8]) -> list[Look]:
     count, size = pixels.shape[:2]
     if not count:
         return []
-    step, start = max(1, size // 16), max(0, size - DETAIL_SIDE) // 2
+    step, start = -(-size // 16), max(0, size - DETAIL_SIDE) // 2
     red, green, blue = np.moveaxis(pixels[:, ::step, ::step].reshape(count, -1, 3), 2, 0).astype(
         "f"
     )

@@ -17,7 +17,11 @@ YIQ_TO_RGB = RGB_TO_YIQ.inverse()
 
 
 def to_images(pixels: Pixels | Tensor, device: torch.device) -> Tensor:
-    return torch.as_tensor(pixels).to(device).permute(0, 3, 1, 2).contiguous().float().div_(255)
+    levels, overlapped = torch.as_tensor(pixels), device.type == "cuda"
+    # From pinned memory, the copy runs beside another stream's kernels.
+    levels = levels.pin_memory() if overlapped and levels.is_cpu else levels
+    levels = levels.to(device, non_blocking=overlapped)
+    return levels.permute(0, 3, 1, 2).contiguous().float().div_(255)
 
 
 def to_pixels(images: Tensor) -> Pixels:

@@ -6,6 +6,7 @@ from typing import Annotated
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
+from torch.nn import functional
 
 from monitor.imaging import ops
 
@@ -29,6 +30,8 @@ class ViewSettings(BaseModel):
     jitter_chance: Fraction = 0.8
     blur_chance: Fraction = 0.5
     solarize_chance: Fraction = 0
+    halved: bool = False
+    """Whether a view is half as wide as its image."""
 
 
 def crop_areas(strength: float) -> tuple[float, float]:
@@ -40,6 +43,7 @@ def crop_areas(strength: float) -> tuple[float, float]:
 def simclr_views(images: Tensor, draws: Tensor, settings: ViewSettings) -> Tensor:
     """Crop, flip, blur, colour jitter and greying. `draws` is (n, DRAWS), from 0 to 1."""
     geometry, colour = draws[:, :7], draws[:, 7:]
+    images = functional.avg_pool2d(images, 2) if settings.halved else images
     views = _jitter(_crop(images, geometry, settings), colour, settings)
     if not settings.solarize_chance:
         return views

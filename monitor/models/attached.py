@@ -1,8 +1,5 @@
 """A user's model, with a SimCLR head beside it."""
 
-import copy
-from contextlib import nullcontext, suppress
-
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
@@ -12,8 +9,8 @@ from monitor.errors import MonitorError, explained
 from monitor.imaging.model_input import model_input
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.adapters.runner import Origin, Runner, agree
-from monitor.models.device import has_fast_bfloat16
 from monitor.models.network import Outputs, frozen_features_head
+from monitor.models.trunks import with_trunk
 from monitor.models.weights import WEIGHTS, weights_file
 
 MAX_LOG_ODDS = 80
@@ -41,7 +38,6 @@ class Attached(nn.Module):
     ) -> None:
         super().__init__()
         self.runner, self.adaptation, self.preprocessing = runner, adaptation, preprocessing
-        self._in_bfloat16 = False
         self.simclr_head = frozen_features_head(adaptation.width)
 
     def forward(self, images: Tensor) -> Outputs:
@@ -50,31 +46,18 @@ class Attached(nn.Module):
 
     def classify(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and features."""
-        inputs, rough = model_input(images, self.preprocessing), self._in_bfloat16
-        with (
-            explained(f"{self.adaptation.origin.name} failed"),
-            torch.autocast(images.device.type, torch.bfloat16) if rough else nullcontext(),
-        ):
-            scores, features = self.runner(inputs)
+        with explained(f"{self.adaptation.origin.name} failed"):
+            scores, features = self.runner(model_input(images, self.preprocessing))
         logits = as_logits(scores.float(), probabilities=self.adaptation.probabilities)
         return logits, logits if features is None else features.float()
 
+    @property
+    def trunk(self) -> nn.Module:
+        return self.runner
+
     def ready_on(self, device: torch.device) -> "Attached":
         runner = self.runner.ready_on(device, probe_input(self.preprocessing))
-        # The memo puts the new runner where a copy of the old one would go.
-        ready = copy.deepcopy(self, {id(self.runner): runner})
-        return ready.to(device).eval()
-
-    @torch.no_grad()
-    def for_views(self, device: torch.device) -> "Attached":
-        """In bfloat16, where that is faster and about the same. No prediction comes from a view."""
-        if has_fast_bfloat16(device):
-            rough, images = copy.copy(self), _probe_images(self.preprocessing).to(device)
-            rough._in_bfloat16 = True
-            with suppress(MonitorError):
-                if all(map(agree, self.classify(images), rough.classify(images), (0.05, 0.05))):
-                    return rough
-        return self
+        return with_trunk(self, runner).to(device).eval()
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: weights_file(self.simclr_head), **self.runner.files()}
@@ -103,12 +86,12 @@ def as_logits(scores: Tensor, *, probabilities: bool) -> Tensor:
 
 
 def probe_input(preprocessing: Preprocessing) -> Tensor:
-    return model_input(_probe_images(preprocessing), preprocessing)
+    return model_input(probe_images(preprocessing.size), preprocessing)
 
 
-def _probe_images(preprocessing: Preprocessing) -> Tensor:
+def probe_images(size: int) -> Tensor:
     """Two images of waves."""
-    position = torch.linspace(0, 1, preprocessing.size)
+    position = torch.linspace(0, 1, size)
     rates = torch.arange(1, 7).view(2, 3, 1, 1)
     images = (7 * rates * position[:, None] + 40 / rates * position**2).sin()
     return (images + 1) / 2

@@ -31,7 +31,7 @@ def pick_device(name: str | None = None) -> torch.device:
 
 def batch_size_for(device: torch.device, size: int) -> int:
     """A CPU is fastest while a batch's activations stay in its cache; a GPU wants them large."""
-    pixels, most = (410_000, 200) if device.type == "cpu" else (6_400_000, 1024)
+    pixels, most = (410_000, 256) if device.type == "cpu" else (6_400_000, 1024)
     return max(2, min(most, pixels // size**2))
 
 

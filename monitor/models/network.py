@@ -58,12 +58,15 @@ class Network(nn.Module):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Outputs:
-        normalised = (images - self.mean).div_(self.std)
-        features = self.backbone(normalised.contiguous(memory_format=torch.channels_last))
+        features = self.backbone((images - self.mean).div_(self.std)).float()
         embeddings = functional.normalize(self.simclr_head(features))
         return Outputs(self.class_head(features), embeddings, features)
 
-    def ready_on(self, device: torch.device) -> Model:
+    @property
+    def trunk(self) -> nn.Module:
+        return self.backbone
+
+    def ready_on(self, device: torch.device) -> "Network":
         return for_inference(self, device)
 
     def files(self) -> dict[str, bytes]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from monitor.imaging.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from monitor.models.device import for_inference, has_fast_bfloat16
+from monitor.models.device import for_inference
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"
 LOCAL_WIDTH = 128
@@ -38,6 +38,10 @@ class Witness(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return functional.normalize(self.body(self.resize(images)).float())
 
+    @property
+    def trunk(self) -> nn.Module:
+        return self.body
+
     def resize(self, images: Tensor) -> Tensor:
         size = self.spec.size
         if images.shape[-1] == size:
@@ -47,10 +51,7 @@ class Witness(nn.Module):
         )
 
     def ready_on(self, device: torch.device) -> "Witness":
-        witness = for_inference(self, device)
-        if isinstance(witness.body, _Encoder) and has_fast_bfloat16(device):
-            witness.body.transformer.bfloat16()
-        return witness
+        return for_inference(self, device)
 
 
 class _SmallNet(nn.Module):
@@ -71,7 +72,7 @@ class _SmallNet(nn.Module):
         # Standardising each image takes brightness, tint and contrast out before they can matter.
         centred = images - images.mean((2, 3), keepdim=True)
         scaled = centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.01)
-        features: Tensor = self.layers(scaled.contiguous(memory_format=torch.channels_last))
+        features: Tensor = self.layers(scaled)
         return features
 
 
@@ -91,9 +92,8 @@ class _Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
-        precision = next(self.transformer.parameters()).dtype
-        batches = ((images - mean) / std).to(precision).split(16 if images.is_cpu else 512)
-        return torch.cat([self.transformer(batch) for batch in batches])
+        features: Tensor = self.transformer((images - mean) / std)
+        return features
 
 
 def pretrained_witness(size: int, weights: dict[str, Tensor]) -> Witness:

@@ -1,62 +1,102 @@
-"""Batches through the passes. On a GPU several go at once, so that it does not wait for the CPU."""
+"""Batches through the passes, several at once: one a core, or two on a GPU."""
 
-from collections import deque
+import logging
+import os
+import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import cycle
+from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
-from monitor.imaging.loading import Batch
+from monitor.errors import MonitorError, Unavailable
+from monitor.imaging.preprocessing import Pixels
+from monitor.imaging.seeding import Hashes, content_hashes
+from monitor.in_order import in_order
 from monitor.scoring.passes import Passes
+from monitor.scoring.quickest import Plan
 from monitor.scoring.signals import Signals
 
-GPU_LANES = 2
-Passed = tuple[Batch, Signals | None]
+log = logging.getLogger(__name__)
+
+Thing = TypeVar("Thing")
+Result = TypeVar("Result")
+BATCHES_A_LANE = 4
+"""Enough to work on while the reader sums up a window."""
+# PyTorch, onnxruntime, OpenVINO and cuDNN each say it in their own words.
+OUT_OF_MEMORY = re.compile(r"out of memory|(failed to|can't) allocate|alloc_failed|bad_alloc", re.I)
 
 
 class Lanes:
-    def __init__(self, make: Callable[[], Passes]) -> None:
-        """Each lane has its own copy of the model, since a user's may keep state as it runs."""
-        self.passes = make()
-        device = self.passes.device
-        self._lanes: list[tuple[Passes, torch.cuda.Stream]] = []
-        if device.type == "cuda":
-            copies = [self.passes, *(make() for _ in range(GPU_LANES - 1))]
-            self._lanes = [(each, torch.cuda.Stream(device)) for each in copies]
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.batch_size, self.device = plan, plan.batch_size, plan.lanes[0].device
+        self._process, self._own = os.getpid(), threading.local()
+        self._pool = ThreadPoolExecutor(len(plan.lanes), thread_name_prefix="lane")
+        if self.device.type == "cuda":
             # The weights were copied on the default stream, which the lanes do not wait for.
-            torch.cuda.synchronize(device)
-
-    def __call__(self, batches: Iterable[Batch]) -> Iterator[Passed]:
-        """In order."""
-        if not self._lanes:
-            yield from (_run(self.passes, batch) for batch in batches)
-            return
-        ahead: deque[Future[Passed]] = deque()
-        with ThreadPoolExecutor(len(self._lanes), thread_name_prefix="lane") as pool:
-            for batch, lane in zip(batches, cycle(self._lanes)):
-                # The oldest is the one that had this lane.
-                done = [ahead.popleft().result()] if len(ahead) == len(self._lanes) else []
-                ahead.append(pool.submit(_run_on, *lane, batch))
-                yield from done
-            yield from (each.result() for each in ahead)
-
-    @contextmanager
-    def leaving_cores_free(self) -> Iterator[None]:
-        """With a GPU the cores are busy decoding, and small sums would wait for a turn on each."""
-        if not self._lanes:
-            yield
-            return
+            torch.cuda.synchronize(self.device)
+        everyone = threading.Barrier(len(plan.lanes))
         threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with _thread_pools().limit(limits=1, user_api="blas"):
-                yield
-        finally:
-            torch.set_num_threads(threads)
+
+        def enter(passes: Passes) -> None:
+            self._own.passes = passes
+            # Until a thread has asked, torch would put its default back.
+            torch.get_num_threads()
+            torch.set_num_threads(threads if everyone.parties == 1 else 1)
+            if self.device.type == "cuda":
+                torch.cuda.set_stream(torch.cuda.Stream(self.device))
+            everyone.wait()
+
+        list(self._pool.map(enter, plan.lanes))
+        # A thread's setting is also the default for threads to come.
+        torch.set_num_threads(threads)
+
+    def map(
+        self, work: Callable[[Passes, Thing], Result], things: Iterable[Thing]
+    ) -> Iterator[Result]:
+        """In order."""
+        if os.getpid() != self._process:
+            raise MonitorError("a loaded bundle does not survive a fork; load it in each process")
+        ahead = BATCHES_A_LANE * len(self.plan.lanes)
+        return in_order(
+            self._pool, lambda one: work(self._own.passes, one), things, lambda _: ahead
+        )
+
+    def signals(self, passes: Passes, pixels: Pixels, hashes: Hashes | None = None) -> Signals:
+        """For `map`'s work. Batches are halved until they fit in the device's memory."""
+        hashes = content_hashes(pixels) if hashes is None else hashes
+        parts, done = [], 0
+        while done < len(pixels):
+            rows = slice(done, min(done + self.batch_size, len(pixels)))
+            try:
+                parts.append(passes(pixels[rows], hashes[rows]))
+                done = rows.stop
+            except (RuntimeError, MemoryError, MonitorError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if rows.stop - done == 1:
+                    raise Unavailable(f"{self.device} has no memory for even one image") from None
+                self.batch_size = min(self.batch_size, (rows.stop - done) // 2)
+                log.warning(
+                    "%s is out of memory; batches are now of %d", self.device, self.batch_size
+                )
+        return parts[0] if len(parts) == 1 else Signals.join(parts)
+
+
+@contextmanager
+def leaving_cores_free() -> Iterator[None]:
+    """The cores are busy with lanes and decoders, and a small sum would wait for a turn on each."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @cache
@@ -64,10 +104,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _run(passes: Passes, batch: Batch) -> Passed:
-    return batch, passes(batch.pixels) if len(batch.pixels) else None
-
-
-def _run_on(passes: Passes, stream: torch.cuda.Stream, batch: Batch) -> Passed:
-    with torch.cuda.stream(stream):
-        return _run(passes, batch)
+def _is_out_of_memory(error: BaseException) -> bool:
+    named = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    cause = error.__cause__
+    return named or bool(OUT_OF_MEMORY.search(str(error)) or (cause and _is_out_of_memory(cause)))

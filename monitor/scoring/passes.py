@@ -2,73 +2,112 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from monitor.errors import MonitorError
 from monitor.imaging.ops import to_images
 from monitor.imaging.preprocessing import Pixels
-from monitor.imaging.seeding import content_hashes, uniforms
+from monitor.imaging.seeding import Hashes, content_hashes, uniforms
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
-from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.models.network import Model
 from monitor.models.tasks.rotation import TURNS, turned
+from monitor.scoring.audit import Audit
 from monitor.scoring.repeats import sketch
 from monitor.scoring.signals import Signals
 
 
 @dataclass(frozen=True)
-class Passes:
+class Models:
+    """At one precision."""
+
     model: Model
-    view_model: Model
+    witness: Callable[[Tensor], Tensor] | None = None
+
+    def witnessed(self, images: Tensor) -> Tensor:
+        return self.witness(images) if self.witness else images.new_empty(len(images), 0)
+
+
+@dataclass(frozen=True)
+class Passes:
+    exact: Models
     device: torch.device
     views: ViewSettings
-    witness: Callable[[Tensor], Tensor] | None = None
     rotation_head: Callable[[Tensor], Tensor] | None = None
+    rough: Models | None = None
+    """In bfloat16. They stand in for `exact` for as long as `audit` trusts them."""
+    audit: Audit | None = None
 
     @classmethod
     def of(
         cls,
         classifier: Classifier,
         device: torch.device,
-        witness: Callable[[Tensor], Tensor] | None = None,
+        models: Models | None = None,
         *,
         rotations: bool = True,
-        rough_views: bool = False,
     ) -> "Passes":
-        """`rotations` costs three more passes, for a classifier that has a rotation head.
-
-        `rough_views` flips about one match in 150, each way. Over calibration's hundreds of sets
-        that evens out; in one window it can move the paper's estimate by a point.
-        """
+        """`rotations` costs three more passes, for a classifier that has a rotation head."""
         head = classifier.rotation_head
         head = copy.deepcopy(head).to(device) if head and rotations else None
-        model = classifier.network.ready_on(device)
-        view_model = (
-            model.for_views(device) if rough_views and isinstance(model, Attached) else model
-        )
-        return cls(model, view_model, device, classifier.architecture.views, witness, head)
+        models = models or Models(classifier.network.ready_on(device))
+        return cls(models, device, classifier.architecture.views, head)
+
+    @property
+    def in_use(self) -> Models:
+        return self.rough if self.rough and self.audit and self.audit.trusts else self.exact
+
+    def __call__(self, pixels: Pixels, hashes: Hashes | None = None) -> Signals:
+        hashes = content_hashes(pixels) if hashes is None else hashes
+        images, models = to_images(pixels, self.device), self.in_use
+        signals = self.through(models, images, hashes)
+        if models is self.exact:
+            return signals
+        if signals.finite.all():
+            signals = self._rechecked(signals, images)
+            if self.in_use is models:
+                return signals
+        return self.through(self.exact, images, hashes)
 
     @torch.inference_mode()
-    def __call__(self, pixels: Pixels) -> Signals:
-        hashes = content_hashes(pixels)
-        images = to_images(pixels, self.device)
+    def through(self, models: Models, images: Tensor, hashes: Hashes) -> Signals:
         draws = torch.from_numpy(uniforms(hashes, DRAWS)).to(self.device)
-        clean = self.model(images)
-        view = self.view_model(simclr_views(images, draws, self.views))
-        witness = self.witness(images) if self.witness else images.new_empty(len(images), 0)
-        rows = (clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings)
-        if not torch.stack([tensor.sum() for tensor in (*rows, witness)]).isfinite().all():
-            raise MonitorError("the model returned NaN; check its weights and its preprocessing")
-        more = (sketch(images), witness, self._rotation_hits(images, clean.features))
-        return Signals(hashes, *(each.cpu().numpy() for each in (*rows, *more)))
+        clean = models.model(images)
+        view = models.model(simclr_views(images, draws, self.views))
+        rows = (
+            *(clean.logits, view.logits, clean.features, clean.embeddings, view.embeddings),
+            *(sketch(images), models.witnessed(images)),
+            self._rotation_hits(models.model, images, clean.features),
+        )
+        return Signals(hashes, *(each.cpu().numpy() for each in rows))
 
-    def _rotation_hits(self, images: Tensor, upright: Tensor) -> Tensor:
+    @torch.inference_mode()
+    def _rechecked(self, rough: Signals, images: Tensor) -> Signals:
+        """Close calls are decided in float32, and a sample shows how far off bfloat16 is."""
+        assert self.audit
+        sampled = self.audit.sample(rough.hashes)
+        rows = np.flatnonzero(sampled | self.audit.close_calls(rough.logits))
+        if not len(rows):
+            return rough
+        logits, embeddings, _ = (each.cpu().numpy() for each in self.exact.model(images[rows]))
+        self.audit.compare_logits(rough.logits[rows], logits)
+        if sampled.any():
+            witness = self.exact.witnessed(images[np.flatnonzero(sampled)]).cpu().numpy()
+            self.audit.compare_directions(
+                (rough.embeddings[sampled], embeddings[sampled[rows]]),
+                (rough.witness[sampled], witness),
+            )
+        # Which images get a second look depends on those before them, so it changes no other row.
+        wrong, mended = logits.argmax(1) != rough.predicted[rows], rough.logits.copy()
+        mended[rows[wrong]] = logits[wrong]
+        return replace(rough, logits=mended)
+
+    def _rotation_hits(self, model: Model, images: Tensor, upright: Tensor) -> Tensor:
         if not self.rotation_head:
             return images.new_empty(len(images), 0)
-        others = [self.view_model(turned(images, turns)).features for turns in range(1, TURNS)]
+        others = [model(turned(images, turns)).features for turns in range(1, TURNS)]
         named = self.rotation_head(torch.stack([upright, *others], 1)).argmax(2)
         return (named == torch.arange(TURNS, device=self.device)).float()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 NO_CLASS = -1
 """The label of an image that belongs to none."""
+NOT_FINITE = "the model returned NaN"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Signals:
     @property
     def predicted(self) -> NDArray[np.intp]:
         return np.asarray(self.logits.argmax(1))
+
+    @property
+    def finite(self) -> NDArray[np.bool_]:
+        outputs = (self.logits, self.view_logits, self.embeddings, self.view_embeddings)
+        sums = [each.sum(1) for each in (*outputs, self.features, self.witness)]
+        return np.asarray(np.isfinite(sums).all(0))
 
     def __len__(self) -> int:
         return len(self.hashes)

@@ -1,11 +1,15 @@
 """An ONNX graph as a runner."""
 
+import copy
 import logging
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from monitor.errors import MonitorError, explained, require_extra
@@ -21,6 +25,7 @@ from monitor.models.adapters.runner import (
 
 log = logging.getLogger(__name__)
 
+Infer = Callable[[NDArray[Any]], Sequence[NDArray[Any]]]
 PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 TYPES: dict[str, type[np.generic]] = {
     "tensor(float)": np.float32,
@@ -37,12 +42,13 @@ class OnnxRunner(Runner):
         super().__init__()
         self.graph, self.origin = graph, origin
         with explained(f"onnxruntime cannot load {origin.name}"):
-            self._session = _session(graph, device or torch.device("cpu"))
-        inputs = self._session.get_inputs()
+            session = _session(graph, device or torch.device("cpu"))
+        inputs = session.get_inputs()
         if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in TYPES:
             found = ", ".join(f"{each.name}: {each.type} {each.shape}" for each in inputs)
             raise MonitorError(f"{origin.name} must take one batch of images, and takes {found}")
-        self._name, self.input_type = inputs[0].name, TYPES[inputs[0].type]
+        self._infer: Infer = partial(_infer, session, inputs[0].name)
+        self.input_type = TYPES[inputs[0].type]
         sides = [side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape]
         self.channels_last = sides[3] in (1, 3) and sides[1] not in (1, 3)
         self.sides = [sides[axis] for axis in ((0, 3, 1, 2) if self.channels_last else range(4))]
@@ -55,9 +61,7 @@ class OnnxRunner(Runner):
     def _run(self, inputs: Tensor) -> list[Tensor]:
         array = (inputs.permute(0, 2, 3, 1) if self.channels_last else inputs).numpy()
         array = array.round().clip(0, 255) if self.input_type is np.uint8 else array
-        results = self._session.run(
-            None, {self._name: np.ascontiguousarray(array, self.input_type)}
-        )
+        results = self._infer(np.ascontiguousarray(array, self.input_type))
         scores, *rest = (torch.from_numpy(each).float() for each in results)
         features = [pooled(each, len(inputs), spatial=each.ndim == 4) for each in rest]
         return [
@@ -68,8 +72,18 @@ class OnnxRunner(Runner):
     def ready_on(self, device: torch.device, example: Tensor) -> Runner:
         return OnnxRunner(self.graph, self.origin, device) if device.type == "cuda" else self
 
+    def run_by(self, infer: Infer) -> "OnnxRunner":
+        twin = copy.copy(self)
+        twin._infer = infer
+        return twin
+
     def files(self) -> dict[str, bytes]:
         return {MODEL_GRAPH: self.graph}
+
+
+def _infer(session: Any, name: str, inputs: NDArray[Any]) -> Sequence[NDArray[Any]]:
+    outputs: Sequence[NDArray[Any]] = session.run(None, {name: inputs})
+    return outputs
 
 
 def _session(graph: bytes, device: torch.device) -> Any:

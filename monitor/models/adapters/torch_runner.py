@@ -40,13 +40,15 @@ class TorchRunner(Runner):
         def note(layer: Layer, arguments: tuple[Tensor, ...]) -> None:
             last[:] = [(layer, first) for first in arguments[:1]]
 
+        # A trace would keep `len(inputs)` as a constant.
+        images = inputs.shape[0]
         with ExitStack() as hooks:
             for layer in layers(self.module):
                 hooks.enter_context(layer.register_forward_pre_hook(note))
-            scores = one_row_an_image(scores_in(self.module(inputs)), len(inputs))
+            scores = one_row_an_image(scores_in(self.module(inputs)), images)
         match last:
             case [(layer, seen)] if len(layer.weight) == scores.shape[1]:
-                features = pooled(seen, len(inputs), spatial=isinstance(layer, nn.Conv2d))
+                features = pooled(seen, images, spatial=isinstance(layer, nn.Conv2d))
                 return Answer(scores, features), layer
         return Answer(scores, None), None
 
