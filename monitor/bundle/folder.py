@@ -5,16 +5,19 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from monitor.errors import MonitorError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|onnx|png)")
-UNFINISHED = ".unfinished"
+UNFINISHED, LOCK = ".unfinished", ".lock"
 
 
 @dataclass(frozen=True)
@@ -42,27 +45,49 @@ def write_folder(folder: Path, manifest: Mapping[str, Any], parts: Mapping[str, 
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     names = {role: _part_name(role, data) for role, data in parts.items()}
-    for role, data in parts.items():
-        _write_whole(folder / names[role], data)
-    document = {"format_version": FORMAT_VERSION, "files": names, **manifest}
-    _write_whole(folder / MANIFEST, json.dumps(document, indent=1).encode())
-    for path in folder.iterdir():
-        if PART_NAME.fullmatch(path.name) and path.name not in names.values():
-            path.unlink()
+    document = json.loads(
+        json.dumps({"format_version": FORMAT_VERSION, "files": names, **manifest})
+    )
+    document["checksum"] = _identity(document)
+    # A second writer would remove this one's parts as leftovers.
+    with FileLock(folder / LOCK):
+        for role, data in parts.items():
+            _write_whole(folder / names[role], data)
+        _write_whole(folder / MANIFEST, json.dumps(document, indent=1).encode())
+        for path in folder.iterdir():
+            if PART_NAME.fullmatch(path.name) and path.name not in names.values():
+                path.unlink()
 
 
 def read_folder(folder: Path) -> Contents:
-    manifest = _read_manifest(folder)
-    identity = _digest(json.dumps(manifest, sort_keys=True).encode())
+    """The old bundle or the new one, if it is being replaced."""
+    while True:
+        manifest = _read_manifest(folder)
+        try:
+            return _read_contents(folder, dict(manifest))
+        except MonitorError:
+            if _identity(_read_manifest(folder)) == _identity(manifest):
+                raise
+
+
+def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
+    # The first bundles of format 1 have none.
+    checksum = manifest.pop("checksum", None)
+    identity = _identity(manifest)
+    if checksum not in (None, identity):
+        raise damaged(folder, f"{MANIFEST} does not match its checksum; it must not be edited")
     del manifest["format_version"]
-    parts = {}
-    for role, name in manifest.pop("files").items():
-        if not PART_NAME.fullmatch(str(name)) or not (folder / name).is_file():
-            raise damaged(folder, f"{name} is missing")
-        parts[role] = (folder / name).read_bytes()
-        if _part_name(role, parts[role]) != name:
-            raise damaged(folder, f"{name} does not match its checksum")
+    parts = {role: _read_part(folder, role, name) for role, name in manifest.pop("files").items()}
     return Contents(identity, manifest, parts)
+
+
+def _read_part(folder: Path, role: str, name: object) -> bytes:
+    with suppress(FileNotFoundError):
+        if PART_NAME.fullmatch(str(name)) and (path := folder / str(name)).is_file():
+            if _part_name(role, data := path.read_bytes()) != name:
+                raise damaged(folder, f"{name} does not match its checksum")
+            return data
+    raise damaged(folder, f"{name} is missing")
 
 
 def damaged(folder: Path, reason: str) -> MonitorError:
@@ -76,7 +101,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise MonitorError(f"{folder} is not a bundle: it has no {MANIFEST}")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST} is not JSON ({error})") from error
     match manifest:
         case {"format_version": int(version)} if version > FORMAT_VERSION:
@@ -97,6 +122,11 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def _identity(manifest: Mapping[str, Any]) -> str:
+    """Of what it says, so that a checkout that changes line ends does no harm."""
+    return _digest(json.dumps(manifest, sort_keys=True).encode())
+
+
 def _part_name(role: str, data: bytes) -> str:
     return role.replace(".", f"-{_digest(data)}.")
 
@@ -108,3 +138,11 @@ def _write_whole(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     unfinished.replace(path)
+    # After a power cut, the new manifest must not be there without its parts. Not every file
+    # system can promise that.
+    with suppress(OSError):
+        descriptor = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -21,7 +21,10 @@ from monitor.models.adapters.torch_runner import TorchRunner
 
 log = logging.getLogger(__name__)
 
-NAMES_CODE = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config")
+NAMES_CODE = (
+    *("auto_map", "attn_implementation", "experts_implementation"),
+    *("quantization_config", "fusion_config", "distributed_config"),
+)
 """Keys of a config that make transformers fetch or run more than its own code."""
 NAMES_FILES = ("transformers_weights", "backbone", "configuration_files")
 
@@ -62,9 +65,9 @@ def open_hugging_face(name: str, request: Request) -> Opened:
 
 
 def restore_hugging_face(origin: Origin, weights: bytes, outputs: int) -> TorchRunner:
-    config = _config(json.loads(origin.config))
-    config.num_labels = outputs
     with tempfile.TemporaryDirectory() as folder, explained(f"cannot load {origin.name}"):
+        config = _config(json.loads(origin.config))
+        config.num_labels = outputs
         Path(folder, MODEL_WEIGHTS).write_bytes(weights)
         module, _ = _load(folder, config, local_files_only=True, trust_remote_code=False)
         return HuggingFaceRunner(module, origin)
@@ -79,6 +82,8 @@ def _transformers() -> Any:
 
 def _config(settings: dict[str, Any]) -> Any:
     def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(plain, value))
         if not isinstance(value, dict):
             return value
         if value.get("model_type", "").startswith("timm"):
@@ -89,7 +94,14 @@ def _config(settings: dict[str, Any]) -> Any:
             if not key.startswith("_") and key not in NAMES_CODE + NAMES_FILES
         }
 
-    return _transformers().AutoConfig.for_model(**plain(settings))
+    transformers = _transformers()
+    # Making the config of some other kinds of model fetches their backbone's.
+    classifiers = (
+        transformers.models.auto.modeling_auto.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
+    )
+    if (kind := settings.get("model_type")) not in classifiers:
+        raise MonitorError(f"transformers has no image classifier of the type {kind!r}")
+    return transformers.AutoConfig.for_model(**plain(settings))
 
 
 def _load(name: str, config: Any, **source: bool) -> tuple[Any, list[str]]:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,32 @@ def open_onnx(path: Path, shape: tuple[int, int] | None) -> Opened:
     return Opened(runner, known)
 
 
+def check_self_contained(graph: bytes, name: str) -> None:
+    """A graph can name files as its weights, and a bundle's must not have ours read."""
+    require_extra("onnx", *PACKAGES)
+    import onnx
+
+    with explained(f"cannot read {name} as ONNX"):
+        model = onnx.ModelProto.FromString(graph)
+    for part in _messages(model):
+        outside = isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data)
+        if outside or (isinstance(part, onnx.NodeProto) and part.op_type == "EPContext"):
+            raise MonitorError(f"{name} refers to other files or holds compiled code")
+
+
+def _messages(message: Any) -> Iterator[Any]:
+    """Tensors also lie in attributes, subgraphs, functions and sparse tensors."""
+    yield message
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type:
+            value = getattr(message, field.name)
+            if not hasattr(value, "DESCRIPTOR"):
+                for each in value:
+                    yield from _messages(each)
+            elif message.HasField(field.name):
+                yield from _messages(value)
+
+
 def runner_of(
     model: "ModelProto", name: str, shape: tuple[int, int] | None, *, with_features: bool = True
 ) -> OnnxRunner:
@@ -53,6 +80,7 @@ def runner_of(
     graph.output.extend([scores, *features] if with_features else [scores])
     with explained(f"cannot store {name}; the limit for ONNX is 2 GB"):
         data = model.SerializeToString()
+    check_self_contained(data, name)
     runner = OnnxRunner(data, Origin(kind="onnx", name=name))
     runner.origin = Origin(kind="onnx", name=name, operations=_operations(model, runner, shape))
     return runner

@@ -11,7 +11,7 @@ from monitor.models.adapters import zoos
 from monitor.models.adapters.checkpoint import load_strictly, read_state
 from monitor.models.adapters.code import FUNCTION, open_file, open_function, open_module
 from monitor.models.adapters.hugging_face import open_hugging_face, restore_hugging_face
-from monitor.models.adapters.onnx_graph import open_onnx
+from monitor.models.adapters.onnx_graph import check_self_contained, open_onnx
 from monitor.models.adapters.onnx_runner import OnnxRunner
 from monitor.models.adapters.runner import (
     MODEL_GRAPH,
@@ -65,6 +65,9 @@ def restore_model(
     origin: Origin, files: Mapping[str, bytes], outputs: int, code: str | nn.Module | None
 ) -> Runner:
     """Nothing that a bundle says is ever imported or called: only `code` is."""
+    for role, data in files.items():
+        if role.endswith(".onnx"):
+            check_self_contained(data, f"the bundle's {role}")
     if origin.kind == "onnx":
         return OnnxRunner(files[MODEL_GRAPH], origin)
     if origin.kind == "hf":
