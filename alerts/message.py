@@ -1,5 +1,6 @@
 """What a notification says. Every channel gets the same message."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,6 +54,17 @@ def compose(
         "fallen_classes": list(why.fallen_classes),
         "link": why.link,
     }
+
+
+def inert(text: str) -> str:
+    """A stream or class called `<!channel>`, `@all` or `[a](b)` must mention and link nothing."""
+    return re.sub(r"([<@\]]|:(?=//))", "\\1\u200b", text)
+
+
+def chat_text(message: Message) -> str:
+    """Slack and its like show a webhook's `text`, and what Alertmanager passes on."""
+    text, link = str(message["text"]), str(message["link"])
+    return inert(text.removesuffix(link)) + link * text.endswith(link)
 
 
 def compose_test(link: str, now: float) -> Message:

@@ -3,7 +3,7 @@
 import time
 
 from alerts.channels.webhook import post_json
-from alerts.message import FIGURES, TEST_RULE, Message
+from alerts.message import FIGURES, TEST_RULE, Message, chat_text
 from storage.records import iso_time
 
 # Alertmanager calls an alert resolved when this runs out. That must not be how a dead daemon looks.
@@ -22,7 +22,7 @@ class AlertmanagerChannel:
         life = TEST_LIFE_SECONDS if message["rule"] == TEST_RULE else LIFE_SECONDS
         now = time.time()
         firing = message["status"] == "firing"
-        summary, _, description = message["text"].partition("\n")
+        summary, _, description = chat_text(message).partition("\n")
         figures = {name: f"{message[name]:.4f}" for name in FIGURES if message[name] is not None}
         alert = {
             # Labels are an alert's identity, so nothing that changes may be among them.

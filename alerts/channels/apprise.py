@@ -7,7 +7,7 @@ import re
 import apprise
 
 from alerts.channels.base import Undelivered
-from alerts.message import Message
+from alerts.message import Message, inert
 
 TIMEOUT_SECONDS = 20
 
@@ -29,8 +29,8 @@ class AppriseChannel:
         title = "{} {rule} on {model}/{stream}".format(message["status"].upper(), **message)
         body = message["text"].removeprefix(f"{title}: ").removesuffix(message["link"])
         with apprise.Apprise(self._url_for(message)).notify(
-            _inert(body) + message["link"],
-            _inert(title),
+            inert(body) + message["link"],
+            inert(title),
             apprise.NotifyType.FAILURE if firing else apprise.NotifyType.SUCCESS,
             apprise.NotifyFormat.TEXT,
             timeout=TIMEOUT_SECONDS,
@@ -48,8 +48,3 @@ class AppriseChannel:
         alert = repr([message[name] for name in ("model", "stream", "rule")])
         key = hashlib.sha256(alert.encode()).hexdigest()
         return f"{self._url}{'&' if '?' in self._url else '?'}action=map&dedup={key}"
-
-
-def _inert(text: str) -> str:
-    """A stream or class called `<!channel>`, `@all` or `[a](b)` must mention and link nothing."""
-    return re.sub(r"([<@\]]|:(?=//))", "\\1\u200b", text)

@@ -3,7 +3,7 @@
 import httpx
 
 from alerts.channels.base import Undelivered
-from alerts.message import Message
+from alerts.message import Message, chat_text
 
 TIMEOUT_SECONDS = 5
 # These blame the message itself. Any other answer may change once someone fixes the receiver.
@@ -18,7 +18,7 @@ class WebhookChannel:
         self._url = url
 
     def send(self, message: Message) -> None:
-        post_json(self._url, message)
+        post_json(self._url, message | {"text": chat_text(message)})
 
 
 def post_json(url: str, body: object) -> None:
