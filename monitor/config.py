@@ -1,7 +1,9 @@
 """Settings from `monitor.toml`, the environment and the command line. The later ones win."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,13 +97,22 @@ def load_settings(flags: Flags) -> Settings:
 
 def _read(path: Path) -> Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise MonitorError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise MonitorError(f"{path} is not UTF-8, which TOML requires; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
-        raise MonitorError(f"{path} is not valid TOML: {error}") from error
+        raise MonitorError(f"{path} is not valid TOML: {error}{_hint(text, error)}") from error
+
+
+def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """What is pasted from a web page or a word processor can look right."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    return (
+        "" if found.isascii() else f"; retype the {unicodedata.name(found, 'sign').lower()} there"
+    )
 
 
 def _validate(document: Table, folder: Path, origin: str) -> Settings:

@@ -6,9 +6,20 @@ from importlib.util import find_spec
 
 from pydantic import ValidationError
 
+from monitor.escaping import one_line
+from monitor.sources.urls import with_urls_redacted
+
+
+def presentable(message: str) -> str:
+    """One line with no secret of a URL, whatever names and values went into it."""
+    return one_line(with_urls_redacted(message))
+
 
 class MonitorError(Exception):
     """Bad input. The message names the value, where it came from, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(with_urls_redacted(message))
 
 
 class Unavailable(MonitorError):
@@ -41,7 +52,7 @@ def explained(what_failed: str) -> Iterator[None]:
     except MonitorError:
         raise
     except Exception as error:
-        reason = " ".join(str(error).split())[:300]
+        reason = with_urls_redacted(" ".join(str(error).split()))[:300]
         raise MonitorError(f"{what_failed}: {type(error).__name__}: {reason}") from error
 
 

@@ -6,11 +6,11 @@ from typing import Any, TextIO
 
 from tabulate import tabulate
 
+from monitor.escaping import as_cell, one_line
 from monitor.settings import MIN_IMAGES
 from storage.records import WindowResult, iso_time
 
 WINDOW_HEADERS = ("estimate", "90% interval", "SimCLR top-1")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def percent(ratio: float | None) -> str:
@@ -43,7 +43,8 @@ def window_record(result: WindowResult) -> dict[str, Any]:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return tabulate(list(rows), headers, disable_numparse=True)
+    cells = [[one_line(each) if isinstance(each, str) else each for each in row] for row in rows]
+    return tabulate(cells, headers, disable_numparse=True)
 
 
 class SafeCsv:
@@ -58,4 +59,4 @@ class SafeCsv:
 
 
 def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+    return as_cell(value) if isinstance(value, str) else value

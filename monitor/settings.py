@@ -16,6 +16,7 @@ from pydantic import (
     Field,
     HttpUrl,
     SecretStr,
+    StrictInt,
     ValidationInfo,
     model_validator,
 )
@@ -51,7 +52,7 @@ class Address(NamedTuple):
 
 def _address(value: Any) -> Address:
     host, _, port = str(value).rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
+    if not port.isdecimal() or int(port) > 65535 or re.search("[/@]", host):
         raise ValueError(f"{value!r} is not HOST:PORT, as in 127.0.0.1:9753")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 
@@ -75,6 +76,11 @@ def _ratio(value: Any) -> float:
     raise ValueError(f'{value!r} is not a ratio between 0 and 1; five points are 0.05 or "5%"')
 
 
+def _count(value: Any) -> Any:
+    """In quotes too, but `true` is no 1."""
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
 def _switch(value: Any) -> Any:
     return None if value is False or str(value).lower() == "off" else value
 
@@ -89,7 +95,30 @@ def _table_or_url(value: Any) -> Any:
 
 
 def _url_or_path(value: str, info: ValidationInfo) -> str:
-    return value if "://" in value else str(_beside_the_config(Path(_not_empty(value)), info))
+    return value if "://" in value else str(_beside_the_config(Path(_local(value)), info))
+
+
+def _database(value: str) -> str:
+    if "://" not in value and (
+        re.search(r"(^|\s)(host|dbname|password) *=", value) or _is_url(value)
+    ):
+        raise ValueError("use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME")
+    return value
+
+
+def _redis_url(value: str) -> str:
+    # The start of the password would be taken for the host and port, and shown in errors.
+    if re.match(r"rediss?://[^/?#]*[/?#]", value) and "@" in re.sub(
+        r"^\w+://[^/?#]*|[?&]\w+=[^&]*", "", value
+    ):
+        raise ValueError("write / ? and # in the password as %2F, %3F and %23")
+    return value
+
+
+def _shown(value: Any) -> Any:
+    if re.search("[@?]", str(value)):
+        raise ValueError("this address is shown to people, so it takes no password and no query")
+    return value
 
 
 def _token(value: SecretStr) -> SecretStr:
@@ -98,9 +127,16 @@ def _token(value: SecretStr) -> SecretStr:
     return value
 
 
-def _not_empty(value: Any) -> Any:
+def _is_url(path: str) -> bool:
+    """Also one that has lost a slash, or its scheme."""
+    return bool(re.search(r"(^|/)([a-z][\w+]+:/|[^/:]+:[^/]+@)", path)) and not os.path.exists(path)
+
+
+def _local(value: Any) -> Any:
     if not str(value).strip():
         raise ValueError('it is empty; write "." for the folder of the config')
+    if _is_url(str(value)):
+        raise ValueError("this is no local path; only `video` takes a URL, as rtsp://HOST/PATH")
     return value
 
 
@@ -124,12 +160,13 @@ def check_name(value: str) -> str:
     return value
 
 
+Count = Annotated[StrictInt, BeforeValidator(_count)]
 Seconds = Annotated[float, BeforeValidator(as_seconds)]
 Ratio = Annotated[float, BeforeValidator(_ratio)]
 OrOff = BeforeValidator(_switch)
 Share = Annotated[float, BeforeValidator(_share)]
 OrShort = BeforeValidator(_table_or_url)
-LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_beside_the_config)]
+LocalPath = Annotated[Path, BeforeValidator(_local), AfterValidator(_beside_the_config)]
 Name = Annotated[str, AfterValidator(check_name)]
 
 
@@ -139,7 +176,7 @@ class Section(BaseModel):
 
 class WindowSettings(Section):
     by: Literal["count", "time", "folder"] = "count"
-    size: int = Field(default=500, strict=True, ge=1, le=MAX_WINDOW)
+    size: Count = Field(default=500, ge=1, le=MAX_WINDOW)
     timeout: Seconds = 900
     every: Seconds = 900
     settle: Seconds = 15
@@ -157,7 +194,7 @@ class AlertSettings(Section):
     unreadable: Annotated[Ratio | None, OrOff] = 0.1
     no_data: Annotated[Seconds | None, OrOff] = 3600
     backlog: Annotated[Seconds | None, OrOff] = None
-    for_windows: int = Field(default=2, strict=True, ge=1)
+    for_windows: Count = Field(default=2, ge=1)
 
 
 class HttpSettings(Section):
@@ -165,7 +202,7 @@ class HttpSettings(Section):
 
 
 class RedisSettings(Section):
-    url: str
+    url: Annotated[str, AfterValidator(_redis_url)]
     key: str
     field: str = "image"
     group: str | None = None
@@ -186,7 +223,7 @@ class StreamSettings(Section):
     redis: RedisSettings | None = None
     video: Annotated[VideoSettings | None, OrShort] = None
     subfolders: bool = False
-    max_streams: int = Field(default=100, strict=True, ge=1, le=MAX_STREAMS)
+    max_streams: Count = Field(default=100, ge=1, le=MAX_STREAMS)
     sample: Share = 1
     scan_every: Seconds = 10
     write_grace: Seconds = 15
@@ -226,22 +263,31 @@ class RetentionSettings(Section):
 
 
 class Settings(Section):
-    db: str = DEFAULT_DATABASE
+    db: Annotated[str, AfterValidator(_database)] = DEFAULT_DATABASE
     listen: Annotated[Address, BeforeValidator(_address)] = Address("127.0.0.1", 9753)
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     device: str = "auto"
     precision: Precision = "auto"
-    scheduler: str | None = None
+    scheduler: Annotated[str, AfterValidator(_shown)] | None = None
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()
-    public_url: HttpUrl | None = None
+    public_url: Annotated[HttpUrl, AfterValidator(_shown)] | None = None
     log_format: Literal["plain", "json"] = "plain"
-    thumbnails: int = Field(default=12, strict=True, ge=0, le=100)
+    thumbnails: Count = Field(default=12, ge=0, le=100)
     retention: RetentionSettings = RetentionSettings()
     webhooks: dict[Name, WebhookSettings] = {}
     alertmanagers: dict[Name, WebhookSettings] = {}
     apprise: dict[Name, AppriseSettings] = {}
     models: dict[Name, ModelSettings] = {}
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        streams = [each for model in self.models.values() for each in model.streams.values()]
+        if len(streams) > MAX_STREAMS:
+            raise ValueError(
+                f"{len(streams):,} streams are over the limit of {MAX_STREAMS:,}; run more daemons"
+            )
+        return self
 
     def page_url(self, bound: Address) -> str:
         """Where people reach the status page."""

@@ -84,6 +84,10 @@ def test_durations_as_people_type_them(load, spelling):
     assert load(f"window.timeout = {spelling}").window.timeout == 90
 
 
+def test_a_number_may_be_in_quotes(load):
+    assert load('window.size = "1500"' + MODEL).models["m"].streams["s"].window.size == 1500
+
+
 def test_a_file_saved_on_windows_reads_the_same(load):
     assert load("\ufeff" + MODEL.replace("\n", "\r\n")) == load(MODEL)
 
@@ -111,6 +115,8 @@ def test_daily_windows_do_not_look_like_silence(load):
         ('listen = "localhost"', "not HOST:PORT"),
         ("[models.m]", "models.m.bundle: Field required"),
         ("db = ", "not valid TOML"),
+        ('\r\ndb\u00a0= "a"', "line 2, column 3); retype the no-break space"),
+        ("db = \u201ca\u201d", "retype the left double quotation mark"),
     ],
 )
 def test_a_bad_file_is_named_with_its_key(load, text, complaint):

@@ -138,6 +138,30 @@ def test_off_loopback_the_token_opens_it_and_metrics_need_none(post, stream):
     assert [item.made_at for item in stream.source.take(9)] == [1_577_836_800]
 
 
+@pytest.mark.parametrize("path", ["/", "/app.js", "/api/v1/histories", "/api/v1/windows/1"])
+def test_off_loopback_nothing_private_is_served_without_a_token(post, path):
+    assert post(path, {"listen": "0.0.0.0:1"}, "GET").status_code == 403
+    assert post(path, {"listen": "[::]:1", "token": TOKEN}, "GET").status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "status"),
+    [
+        ({}, {}, 401),
+        ({}, {"Authorization": f"Bearer {TOKEN}"}, 200),
+        ({"public_url": "https://Site.example/monitor"}, {}, 200),
+        ({"listen": "0.0.0.0:1"}, {}, 200),
+        ({"listen": "0.0.0.0:1"}, {"Accept-Language": "en"}, 401),
+    ],
+)
+def test_a_token_does_not_open_the_metrics_to_a_name_that_points_here(
+    post, settings, headers, status
+):
+    headers = {"Host": "site.example:9753", **headers}
+    reply = post("/metrics", {"token": TOKEN, **settings}, "GET", headers=headers)
+    assert reply.status_code == status
+
+
 def test_the_daemon_refuses_to_take_images_off_loopback_without_a_token(bundle):
     assert "set token" in refusal("run", "--bundle", bundle, "--http", "--listen", "0.0.0.0:0")
 

@@ -12,13 +12,14 @@ from tests.helpers import program, window_result, write_digits
 
 TOKEN = "0123456789abcdef"
 HOSTILE = "<img src=x onerror=alert(1)>"
+REBOUND = "--host-resolver-rules=MAP site.test 127.0.0.1"
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
 def page():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=[REBOUND])
         page = browser.new_page(http_credentials={"username": "", "password": TOKEN})
         page.faults, page.hosts = [], set()
         page.on("pageerror", lambda error: page.faults.append(error))
@@ -87,3 +88,32 @@ def test_one_bad_window_in_100_000_shows_and_opens(page, watch, database):
         assert daemon.get(f"/api/v1/{path}").status_code == status
     for query in ("series?points=0", "series?since=nan", "windows?order=x", "alerts?limit=1e9"):
         assert daemon.get(f"/api/v1/histories/1/{query}").status_code == 400
+
+
+def test_another_site_can_neither_post_nor_read(page, start_daemon, bundle, db, database, receiver):
+    daemon = start_daemon("--bundle", bundle, "--http", "--db", db)
+    ours = f"http://{daemon.address}"
+    page.goto(receiver.url)
+    outcomes = page.evaluate(
+        """async (ours) => {
+            const images = `${ours}/api/v1/streams/default/images`;
+            const text = (...request) =>
+                fetch(...request).then((reply) => reply.text(), () => "");
+            const script = (src) => new Promise((done) => document.body.append(Object.assign(
+                document.createElement("script"),
+                { src, onload: () => done("loaded"), onerror: () => done("") },
+            )));
+            return [
+                await text(images, { method: "POST", body: "x", mode: "no-cors" }),
+                await text(`${ours}/api/v1/histories`),
+                await text(`${ours}/metrics`),
+                await script(`${ours}/healthz`),
+            ];
+        }""",
+        ours,
+    )
+    assert outcomes == [""] * 4
+    for path in ("/metrics", "/api/v1/histories"):
+        assert page.goto(ours.replace("127.0.0.1", "site.test") + path).status == 403
+    with database.reading() as connection:
+        assert connection.execute(tables.spool.select()).all() == []

@@ -4,12 +4,14 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from monitor.errors import MonitorError, some
+from monitor.escaping import from_cell
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +55,8 @@ def labelled_rows(
             continue  # A total, a note, or the header again.
         if label:
             # A spreadsheet or pandas writes 3 as 3.0 once the column has a gap.
-            yield f"{table}, line {line}", name, re.sub(r"^(\d+)[.,]0+$", r"\1", label)
+            label = re.sub(r"^(\d+)[.,]0+$", r"\1", from_cell(label))
+            yield f"{table}, line {line}", from_cell(name), unicodedata.normalize("NFC", label)
         else:
             unlabelled += 1
     if unlabelled:

@@ -8,10 +8,10 @@ from datetime import datetime
 from functools import cache
 from typing import IO, Any, NamedTuple
 
-from monitor.errors import MonitorError, explained, require_extra
+from monitor.errors import MonitorError, require_extra
 from monitor.sources.files import is_ignored
 from monitor.sources.item import Item, UnreadableImage, fingerprint
-from monitor.sources.urls import redacted
+from monitor.sources.urls import redacted, with_urls_redacted, without_secrets_of
 
 TIME_FIELDS = ("LastModified", "mtime", "last_modified", "updated")
 
@@ -147,11 +147,13 @@ def _file_system(url: str) -> tuple[Any, str]:
 
     import fsspec
 
-    with explained(f"cannot use {redacted(url)}"):
+    try:
         system, path = fsspec.core.url_to_fs(url)
+    except Exception as error:  # Some file systems connect at once.
+        raise _unreachable(url, error) from error
     return system, path
 
 
 def _unreachable(url: str, error: Exception) -> MonitorError:
-    reason = " ".join(map(redacted, str(error).split()))[:300]
+    reason = without_secrets_of(url, with_urls_redacted(" ".join(str(error).split())))[:300]
     return MonitorError(f"cannot read {redacted(url)}: {type(error).__name__}: {reason}")

@@ -2,11 +2,19 @@
 
 import re
 
+# A path that was made from a URL has one slash.
+IN_TEXT = re.compile(r"(?<=\w):(//?)(\S*[^\s'\",:;.)])")
+WELL_FORMED = re.compile(
+    r"([^?]*://(?:[^/?]*@)?(?:\[[^]]*]|[^:/?@]*)(?::\d+)?(?:/[^?]*)?)\?[\w.-]+="
+)
+
 
 def redacted(url: str) -> str:
     """With no password and no query, which may hold a signature. A local path is unchanged."""
     if "://" not in url:
         return url
+    # An `@` in a query ends no password.
+    url = found[1] if (found := WELL_FORMED.match(url)) else url
     # People leave `/`, `?` and `@` in passwords unescaped, so this cuts up to the last `@`.
     return re.sub(r"(?<=://)[^/@]*:.*@|(?<=://)[^/]*@", "", url).partition("?")[0]
 
@@ -14,3 +22,15 @@ def redacted(url: str) -> str:
 def host_only(url: str) -> str:
     """Many cameras take their password in the path."""
     return "/".join(redacted(url).split("/")[:3])
+
+
+def with_urls_redacted(text: str) -> str:
+    return IN_TEXT.sub(lambda found: f":{found[1]}{redacted(f'://{found[2]}')[3:]}", text)
+
+
+def without_secrets_of(url: str, text: str) -> str:
+    """A client that misreads a URL quotes pieces of it, as a bucket, a host or a port."""
+    pieces = set(re.split(r"[:/?@#&=]", url)) - set(re.split(r"[:/@#&=]", redacted(url)))
+    for piece in sorted(filter(None, pieces), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", text)
+    return text

@@ -6,13 +6,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.settings import Address
 from monitor.web.report import Served
+
+SEAL = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
+"""Another site cannot load an answer as a script, a style or a picture."""
 
 
 def refusal(request: Request, error: Exception) -> Response:
@@ -29,7 +33,13 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         error = self._objection(request)
-        await (refusal(request, error) if error else self._app)(scope, receive, send)
+
+        async def send_sealed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(SEAL)
+            await send(message)
+
+        await (refusal(request, error) if error else self._app)(scope, receive, send_sealed)
 
     def _objection(self, request: Request) -> HTTPException | None:
         headers, settings = request.headers, self._daemon.settings
@@ -39,10 +49,17 @@ class Guard:
         if request.method not in ("GET", "HEAD") and {"origin", "sec-fetch-site"} & set(headers):
             return HTTPException(403, "web pages may not post to monitor")
         # A site can point its own name at 127.0.0.1, and so read what is served there.
-        if loopback and not token and not _is_local(headers.get("host", "localhost")):
+        host = _host_name(headers.get("host", "localhost"))
+        foreign = not Address(host, 0).is_loopback
+        if loopback and foreign and not token:
             return HTTPException(403, "use localhost; any other name needs `token` to be set")
         if request.scope["path"] in self._public:
-            return None
+            # A container listens everywhere, and is published on loopback. Prometheus reaches it
+            # under any name, and unlike a browser asks for no language.
+            doubted = loopback or (token and "accept-language" in headers)
+            ours = _host_name(urlsplit(str(settings.public_url or "")).netloc)
+            if not (doubted and foreign and (host != ours or not ours)):
+                return None
         if not token:
             return None if loopback else HTTPException(403, "set `token` to serve this here")
         if secrets.compare_digest(_offered(headers.get("authorization", "")), token):
@@ -51,10 +68,10 @@ class Guard:
         return HTTPException(401, "send the token, as `Authorization: Bearer TOKEN`", challenge)
 
 
-def _is_local(host: str) -> bool:
+def _host_name(host: str) -> str:
     with suppress(ValueError):
-        return Address(urlsplit(f"//{host}").hostname or "", 0).is_loopback
-    return False
+        return urlsplit(f"//{host}").hostname or ""
+    return ""
 
 
 def _offered(authorization: str) -> bytes:

@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from alerts.channels.log import LogChannel
+from monitor.errors import presentable
 from monitor.explanation import explain
 from monitor.snapshot import take_snapshot
 from monitor.sources.item import printable
@@ -65,7 +66,7 @@ class Api:
             return asdict(stream) | {
                 "origin": stream.origin,
                 "running": own is not None,
-                "problem": printable(own.problem) if own and own.problem else None,
+                "problem": _shown(own.problem) if own and own.problem else None,
                 "backlog": own.backlog if own else None,
                 "first_window_at": browsing.first_time(connection, stream.id),
                 "latest": vars(latest) | {"classes": {}} if latest else None,
@@ -79,9 +80,13 @@ class Api:
 
         return {
             "now": time.time(),
-            "problems": list(map(printable, report.problems)),
+            "problems": list(map(_shown, report.problems)),
             "histories": list(map(describe, history.list_streams(connection))),
         }
+
+
+def _shown(problem: str) -> str:
+    return presentable(printable(problem))
 
 
 def _series(connection: Connection, request: Request) -> object:

@@ -11,6 +11,7 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from monitor.errors import presentable
 from monitor.sources.item import printable
 from monitor.stages import STAGE_SECONDS
 from monitor.web.access import Guard, refusal
@@ -62,5 +63,6 @@ def _page_route(file: Path) -> Route:
 
 def _verdict(problems: list[str]) -> Response:
     return PlainTextResponse(
-        printable("\n".join(problems or ["ok"])) + "\n", 503 if problems else 200
+        "".join(f"{presentable(printable(each))}\n" for each in problems or ["ok"]),
+        503 if problems else 200,
     )
