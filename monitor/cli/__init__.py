@@ -1,12 +1,14 @@
 """The `monitor` command. Handlers import what is heavy, so that `--help` and `status` are quick."""
 
 import gc
+import resource
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
 
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, presentable
 from monitor.logs import set_up_logging
 from storage.database import StorageError
 
@@ -43,6 +45,7 @@ def monitor() -> None:
 def main() -> None:
     gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     set_up_logging()
+    _allow_many_files()
     try:
         sys.exit(monitor.main(prog_name="monitor", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -59,6 +62,13 @@ def main() -> None:
         gc.freeze()
 
 
+def _allow_many_files() -> None:
+    """Each stream holds a lock file, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
+
+
 def _fail(message: str, code: int) -> None:
-    print("Error:", *message.split(), file=sys.stderr)
+    print("Error:", presentable(" ".join(message.split())), file=sys.stderr)
     sys.exit(code)
