@@ -43,6 +43,13 @@ def test_classes_are_matched_by_name_not_position(tmp_path):
     assert list_labelled(tmp_path, ["1", "2", "10", "café"]).labels == [2, 1, 3]
 
 
+def test_clutter_in_a_labelled_folder_is_neither_image_nor_class(tmp_path):
+    clutter = ("Thumbs.db", ".DS_Store", "._a.jpg", "a.json", "__MACOSX/a.jpg")
+    touch(tmp_path, "cat/a.jpg", "dog/b.jpeg", *clutter, *(f"cat/{name}" for name in clutter))
+    files = list_labelled(tmp_path)
+    assert (files.classes, files.labels) == (["cat", "dog"], [0, 1])
+
+
 def test_classes_may_differ_in_case_alone(tmp_path):
     touch(tmp_path, "A/1.png", "a/2.png", "B/3.png")
     assert list_labelled(tmp_path).classes == ["A", "B", "a"]

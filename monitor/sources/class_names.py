@@ -73,8 +73,8 @@ def match_names(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
 
 
 def folded(name: str) -> str:
-    # macOS spells accents differently from everything else.
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    # macOS spells accents differently from everything else, and CJK keyboards type wide letters.
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _worded(name: str) -> str:

@@ -34,7 +34,7 @@ class LabelledFiles:
         """For labels that are to become a model's classes. Two folders are never a slip."""
         spelling: dict[str, str] = {}
         for name in self.classes if self.root.is_file() else ():
-            if (other := spelling.setdefault(folded(name), name)) != name:
+            if (other := spelling.setdefault(folded(name).rstrip("."), name)) != name:
                 raise MonitorError(
                     f"{self.root} has the labels {other!r} and {name!r}; spell them alike if "
                     "they are one class, and else give them names that differ by more"
