@@ -12,7 +12,7 @@ from av.container import InputContainer
 from monitor.errors import MonitorError
 from monitor.sources.base import Source
 from monitor.sources.buffer import Buffer
-from monitor.sources.frames import as_image, slot
+from monitor.sources.frames import DECODER_LIMITS, as_image, reason_for, slot
 from monitor.sources.item import Item, LostItem, SentItem
 from monitor.sources.urls import host_only
 from storage.records import iso_time
@@ -32,7 +32,10 @@ def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.V
     """Raises `MonitorError` when they end, unless that was asked for."""
     try:
         with av.open(
-            url, container_options=OPTIONS, timeout=(OPEN_SECONDS, READ_SECONDS)
+            url,
+            options=DECODER_LIMITS,
+            container_options=OPTIONS,
+            timeout=(OPEN_SECONDS, READ_SECONDS),
         ) as camera:
             if not camera.streams.video:
                 reason = "it sends none"
@@ -41,11 +44,11 @@ def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.V
             elif (camera.duration or 0) > 0:
                 reason = "it is a recording, and would count again each time; use backfill"
             else:
+                camera.streams.video[0].codec_context.options = dict(DECODER_LIMITS)
                 yield from _sampled(camera, fps, stopping)
                 reason = "the stream ended"
     except av.FFmpegError as error:
-        # The error's own text holds the URL, password and all.
-        reason = "it timed out" if isinstance(error, av.ExitError) else str(error.strerror)
+        reason = "it timed out" if isinstance(error, av.ExitError) else reason_for(error)
     if not stopping():
         raise MonitorError(f"no video from {host_only(url)}: {reason}")
 

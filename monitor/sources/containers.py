@@ -7,6 +7,7 @@ from datetime import tzinfo
 
 from monitor.errors import require_extra
 from monitor.sources import tar, zip
+from monitor.sources.archive_limits import MAX_NAME_LENGTH, over_limit
 from monitor.sources.files import FileItem, is_ignored, is_image_name
 from monitor.sources.item import BrokenItem, Item, UnreadableImage
 from monitor.sources.stored import Place, StoredItem
@@ -59,6 +60,8 @@ class Opener:
         zipped = archive.key.lower().endswith(zip.SUFFIXES)
         nested = 0
         for member in zip.members(archive, self.zone) if zipped else tar.members(archive):
+            if len(member.key) > MAX_NAME_LENGTH:
+                raise over_limit(f"{MAX_NAME_LENGTH:,} characters in a name")
             # Names are only ever keys: nothing is written under them.
             parts = [part for part in member.key.split("/") if part not in ("", ".")]
             if any(is_ignored(part) and part != ".." for part in parts):

@@ -1,5 +1,6 @@
 """Video frames as images. A frame of a file is a reference, and is decoded when it is read."""
 
+import errno
 import math
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,15 @@ FILE_FORMATS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg"}
 NEAR_SECONDS = 10
 """Up to this far ahead, decoding on is cheaper than seeking."""
 MAX_IDLE_READERS = 8
+MAX_FRAME_PIXELS = 8192 * 8192
+DECODER_LIMITS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+"""FFmpeg checks it before it allocates a frame, so it also holds where the size changes midway."""
+
+
+def reason_for(error: av.FFmpegError) -> str:
+    """Not its own text, which holds the URL. A frame that is too large is only an EINVAL."""
+    limit = f", or a frame over the limit of {MAX_FRAME_PIXELS:,} pixels"
+    return f"{error.strerror}{limit if error.errno == errno.EINVAL else ''}"
 
 
 def as_image(frame: av.VideoFrame) -> bytes:
@@ -94,7 +104,7 @@ def _damage_explained() -> Iterator[None]:
     try:
         yield
     except av.FFmpegError as error:
-        raise UnreadableImage(f"the video is damaged or cut short: {error.strerror}") from error
+        raise UnreadableImage(f"the video is damaged or cut short: {reason_for(error)}") from error
 
 
 @contextmanager
@@ -102,12 +112,19 @@ def _opened(place: Place) -> Iterator[InputContainer]:
     with (
         place.open() as file,
         _damage_explained(),
-        av.open(file, "r", container_options=FILE_FORMATS, metadata_errors="replace") as container,
+        av.open(
+            file,
+            "r",
+            options=DECODER_LIMITS,
+            container_options=FILE_FORMATS,
+            metadata_errors="replace",
+        ) as container,
     ):
         if not container.streams.video:
             raise UnreadableImage("the file holds no video")
-        if not container.streams.video[0].codec_context:
+        if not (decoder := container.streams.video[0].codec_context):
             raise UnreadableImage("the video's codec is unknown")
+        decoder.options = dict(DECODER_LIMITS)
         yield container
 
 

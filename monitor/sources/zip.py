@@ -11,7 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from operator import attrgetter
+from typing import IO, cast
 
+from monitor.sources.archive_limits import check_expansion, over_limit
 from monitor.sources.item import MAX_IMAGE_BYTES, UnreadableImage
 from monitor.sources.stored import StoredItem
 
@@ -20,6 +22,29 @@ DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, struct.error
 LOCAL_HEADER = struct.Struct("<26xHH")
 """It ends in the lengths of the name and of the extra fields, which come before the data."""
 UNIX_TIME_FIELD, ENCRYPTED = 0x5455, 1
+MAX_MEMBERS, MAX_DIRECTORY_BYTES = 5_000_000, 2**30
+"""A zip's directory is held in memory."""
+
+
+class _Trickle(io.BytesIO):
+    """zipfile unpacks all that it reads of bzip2 or LZMA, and a kilobyte can make a gigabyte."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(min(size or 0, 64))
+
+
+class _CheckedDirectory:
+    """zipfile reads the directory in one piece, and believes no count of its entries."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        if size > MAX_DIRECTORY_BYTES:
+            raise over_limit(f"{MAX_DIRECTORY_BYTES:,} bytes of names")
+        if (data := self._file.read(size)).count(b"PK\1\2") > MAX_MEMBERS:
+            raise over_limit(f"{MAX_MEMBERS:,} members")
+        return data
 
 
 @dataclass(slots=True)
@@ -38,7 +63,9 @@ class ZipMember(StoredItem):
         raw = io.BytesIO(self.place.read(start, min(self.end, start + 2 * MAX_IMAGE_BYTES)))
         try:
             raw.seek(sum(LOCAL_HEADER.unpack(raw.read(LOCAL_HEADER.size))), io.SEEK_CUR)
-            return zipfile.ZipExtFile(raw, "r", self.entry).read(self.size)
+            bounded = self.entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            source = raw if bounded else _Trickle(raw.read())
+            return zipfile.ZipExtFile(source, "r", self.entry).read(self.size)
         except (*DAMAGE, OSError, NotImplementedError) as error:
             raise UnreadableImage(f"cannot be unzipped: {error}") from error
 
@@ -47,9 +74,11 @@ def members(archive: StoredItem, zone: tzinfo | None) -> Iterator[ZipMember]:
     """Keys are the names within the archive. Raises `UnreadableImage` if it is damaged."""
     with archive.place.open() as file:
         try:
-            entries = sorted(zipfile.ZipFile(file).infolist(), key=attrgetter("header_offset"))
+            directory = zipfile.ZipFile(cast(IO[bytes], _CheckedDirectory(file)))
+            entries = sorted(directory.infolist(), key=attrgetter("header_offset"))
         except (*DAMAGE, NotImplementedError) as error:
             raise UnreadableImage(f"the archive is damaged or cut short: {error}") from error
+    check_expansion(archive.size, sum(entry.file_size for entry in entries))
     end = archive.size
     for entry in reversed(entries):
         if not entry.is_dir():
