@@ -27,7 +27,7 @@ class Courier:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.channel = channel
-        self.pending = 0
+        self.pending = self.rejected = 0
         self.problem: str | None = None
         self._database = database
         self._stream_ids = stream_ids
@@ -98,7 +98,7 @@ class Courier:
         except Undelivered as error:
             if not error.retry:
                 log.error("%s rejected a notification (%s)", self.channel.name, error)
-                self.problem = None
+                self.problem, self.rejected = None, self.rejected + 1
                 return "rejected", str(error)
             wait = min(2**notification.attempts, MAX_BACKOFF_SECONDS)
             self._retry_at = self._clock() + wait

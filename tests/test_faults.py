@@ -76,10 +76,13 @@ def test_a_full_disk_refuses_posts_holds_files_and_loses_neither(
 ):
     configure("streams.s.http = true", 'streams.folder.watch = "incoming"')
     daemon = start_daemon("--db", disk.db)
+
+    def is_refused():
+        return post(daemon, sample.paths[50:]) == 503
+
     assert post(daemon, sample.paths[:50]) == 202
     with disk.full(daemon) as complaint:
-        assert post(daemon, sample.paths[50:]) == 503
-        daemon.wait_for_complaint(f"refusing posted images: database {disk.db}")
+        wait_for(lambda: is_refused() and "refusing posted images" in daemon.get("/readyz").text)
         drop(sample.paths, incoming)
         wait_for(lambda: f"{complaint}; trying again" in daemon.log)
         daemon.wait_for_complaint(complaint)
@@ -134,7 +137,7 @@ def test_a_restart_of_postgres_shows_with_no_images_and_a_takeover_stops_the_dae
     assert "s3cret" not in daemon.log
 
 
-def test_a_receiver_that_hangs_holds_up_nothing_else_and_is_told_again(
+def test_a_receiver_that_hangs_is_told_again_and_one_that_refuses_is_counted(
     start_daemon, configure, receiver, sample
 ):
     configure("streams.s.http = true")
@@ -150,7 +153,11 @@ def test_a_receiver_that_hangs_holds_up_nothing_else_and_is_told_again(
     daemon.wait_for_metric("ready", 1)
     first, repeat, *_, last = receiver.messages
     assert (first, last["status"]) == (repeat, "resolved")
-    assert len({each["id"] for each in receiver.messages}) == 2
+    assert len(receiver.distinct()) == 2
+
+    receiver.status = 400
+    post(daemon, sample.paths[100:], id="again")
+    daemon.wait_for_metric("rejected_notifications_total", 1, channel="webhook:default")
 
 
 @pytest.fixture

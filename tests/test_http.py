@@ -86,6 +86,12 @@ def test_a_full_spool_refuses_whole_requests_until_it_is_read(post, stream):
     assert post(content=b"c" * 600).status_code == 202
 
 
+def test_a_post_that_finds_no_room_for_its_temporary_file_is_told_to_wait(post, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/dev/full")
+    reply = post(files=[("image", ("a", bytes(2**21)))])
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "5")
+
+
 def test_one_id_with_other_content_is_another_image_and_the_spool_empties(stream, sample):
     first, second, third = (Spooled("id", 5.0, path.read_bytes()) for path in sample.paths[:3])
     for image, new in ((first, 1), (second, 1), (first, 0), (third, 1), (first, 0)):

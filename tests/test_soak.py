@@ -15,10 +15,10 @@ from tests import servers
 from tests.helpers import digit_images, encoded, stored, wait_for
 
 IMAGES = int(os.environ.get("SOAK_IMAGES", 6000))
-LONG = IMAGES >= 50_000
+WARM_IMAGES = 500_000
 SIZE = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
 STREAMS = ("folder", "http", "redis")
-WINDOW, ROUND = (500, 1000) if LONG else (50, 100)
+WINDOW, ROUND = (500, 1000) if IMAGES >= 50_000 else (50, 100)
 """A round is for each stream."""
 
 
@@ -98,5 +98,6 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
     assert last.handles <= second.handles + 24
     assert last.threads <= second.threads + 8
     assert last.processes <= second.processes + 2
-    if LONG:
+    # PyTorch keeps kernels for each size of batch that it has seen, up to a limit.
+    if IMAGES >= WARM_IMAGES:
         assert last.megabytes <= 1.05 * second.megabytes

@@ -30,6 +30,12 @@ groups:
         annotations:
           summary: "alerts are not reaching {{ $labels.channel }}"
 
+      - alert: MonitorNotificationsRejected
+        expr: increase(monitor_rejected_notifications_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.channel }} refused an alert, which is not sent again"
+
       - alert: MonitorLosingImages
         expr: increase(monitor_images_total{outcome="lost"}[15m]) > 0
         for: 20m

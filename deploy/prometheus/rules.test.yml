@@ -32,6 +32,8 @@ tests:
       - { series: 'monitor_source_up{model="m", stream="up"}', values: "1x30" }
       - { series: 'monitor_pending_notifications{channel="webhook:a"}', values: "1x30" }
       - { series: 'monitor_pending_notifications{channel="log"}', values: "0x30" }
+      - { series: 'monitor_rejected_notifications_total{channel="webhook:b"}', values: "0 1x29" }
+      - { series: 'monitor_rejected_notifications_total{channel="log"}', values: "0x30" }
       - { series: 'monitor_images_total{model="m", stream="s", outcome="lost"}', values: "0+5x30" }
       - { series: 'monitor_images_total{model="m", stream="t", outcome="lost"}', values: "0 9x29" }
     alert_rule_test:
@@ -51,6 +53,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, channel: "webhook:a" }
             exp_annotations: { summary: "alerts are not reaching webhook:a" }
+      - eval_time: 25m
+        alertname: MonitorNotificationsRejected
+        exp_alerts:
+          - exp_labels: { severity: critical, channel: "webhook:b" }
+            exp_annotations: { summary: "webhook:b refused an alert, which is not sent again" }
       - eval_time: 25m
         alertname: MonitorLosingImages
         exp_alerts:

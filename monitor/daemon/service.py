@@ -88,6 +88,7 @@ class Daemon:
             self._reload_ok,
             runtime.label_results,
             {name: scorer.bundle.id for name, scorer in runtime.prepared.scorers.items()},
+            {courier.channel.name: courier.rejected for courier in runtime.couriers},
         )
 
     def _on_signal(self, number: int, _: object) -> None:

@@ -46,7 +46,7 @@ class Ingest:
                 raise HTTPException(408, "the upload did not finish") from error
             except SpoolFull as error:
                 raise HTTPException(429, "the spool is full: scoring is behind", LATER) from error
-            except StorageError as error:
+            except (StorageError, OSError) as error:  # Large parts wait in temporary files.
                 raise HTTPException(503, printable(str(error)), LATER) from error
         ids = [image.key for image in images]
         return JSONResponse(

@@ -33,6 +33,7 @@ HELP = {
     "monitor_source_up": "Whether the stream's source can be read.",
     "monitor_alert_firing": "Whether the rule fires.",
     "monitor_pending_notifications": "Notifications that wait to be delivered.",
+    "monitor_rejected_notifications_total": "Notifications that their receiver refused for good.",
     "monitor_unwatched_folders": "Subfolders that hold images and got no stream.",
     "monitor_labelled_images": "Late labels: all of them, or those of the newest random sample.",
     "monitor_measured_accuracy_ratio": "Accuracy on those labels alone.",
@@ -79,6 +80,8 @@ def _daemon_samples(report: Report) -> Iterator[Sample]:
     yield "monitor_unwatched_folders", "", report.unwatched_folders
     for channel, count in report.pending_notifications.items():
         yield "monitor_pending_notifications", _labels(channel=channel), count
+    for channel, count in report.rejected_notifications.items():
+        yield "monitor_rejected_notifications_total", _labels(channel=channel), count
 
 
 def _stream_samples(report: StreamReport) -> Iterator[Sample]:

@@ -32,6 +32,7 @@ class Report:
     """By stream id."""
     bundles: Mapping[str, str] = field(default_factory=dict)
     """Their ids, by model."""
+    rejected_notifications: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def problems(self) -> list[str]:
