@@ -26,10 +26,13 @@ from monitor.settings import StreamSettings
 from monitor.sources.containers import Opener
 from monitor.sources.files import list_images
 from monitor.sources.item import Item
+from monitor.sources.urls import redacted
 from storage.database import Database
 
 EXISTING = click.Path(exists=True, path_type=Path)
 SHARD = 10_000
+Named = tuple[str, str]
+"""A name for a copy, and the path of its original."""
 
 
 @click.group(help=__doc__)
@@ -37,19 +40,46 @@ def main() -> None:
     pass
 
 
-def write_archive(source: Path, count: int, out: Path) -> Path:
-    """The images of `source` over and over: half in one flat folder, and half in tar shards."""
+def numbered(source: Path, count: int) -> Iterator[Named]:
+    """The images of `source`, over and over."""
+    paths = islice(cycle(item.path for item in list_images([source])), count)
+    return ((f"{number:07}{Path(path).suffix}", path) for number, path in enumerate(paths))
+
+
+def write_copies(files: Iterable[Named], out: Path) -> Path:
     out.mkdir()
-    paths = enumerate(cycle(item.path for item in list_images([source])))
-    for number, path in islice(paths, count // 2):
-        (out / f"{number}{Path(path).suffix}").write_bytes(Path(path).read_bytes())
+    for name, path in files:
+        (out / name).write_bytes(Path(path).read_bytes())
+    return out
+
+
+def write_tar(files: Iterable[Named], out: Path) -> Path:
+    with tarfile.open(out, "w", format=tarfile.USTAR_FORMAT, dereference=True) as archive:
+        for name, path in files:
+            archive.add(path, name)
+    return out
+
+
+def write_archive(source: Path, count: int, out: Path) -> Path:
+    """Half in one flat folder, and half in tar shards."""
+    files = numbered(source, count)
+    write_copies(islice(files, count // 2), out)
     for start in range(count // 2, count, SHARD):
-        with tarfile.open(out / f"{start}.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
-            for number, path in islice(paths, min(SHARD, count - start)):
-                shard.add(path, f"{number}{Path(path).suffix}")
+        write_tar(islice(files, SHARD), out / f"{start}.tar")
     # Or the first commits would wait for these files to reach the disk.
     os.sync()
     return out
+
+
+def backfill_seconds(url: str, scorer: Scorer, archive: Path, thumbnails: int = 0) -> float:
+    """Within this process, so with no start-up."""
+    with Database(url) as database:
+        started = time.perf_counter()
+        backfill = Backfill(database, scorer, "m", "s", StreamSettings(), Dating(), thumbnails)
+        (added,) = backfill.run(list_all([str(archive)], Opener(1)))
+        if added.left_out:
+            raise click.ClickException(f"{database.name} is not empty")
+        return time.perf_counter() - started
 
 
 def run_backfill(*arguments: object) -> tuple[float, int]:
@@ -129,17 +159,12 @@ def coordinator(bundle: Path, folder: Path, urls: tuple[str, ...], images: int) 
     """All of a backfill but the workers' part: listing, sorting, estimates and the database."""
     scorer = _Instant(load_bundle(bundle))
     scorer.made = list(Scorer.measure(scorer, list_images([folder])[:500]))
-    rows = []
     with tempfile.TemporaryDirectory() as work:
         archive = write_archive(folder, images, Path(work, "archive"))
-        for url in urls:
-            with Database(url) as database:
-                started = time.perf_counter()
-                backfill = Backfill(database, scorer, "m", "s", StreamSettings(), Dating())
-                (added,) = backfill.run(list_all([str(archive)], Opener(1)))
-                rows.append(
-                    (database.name, f"{added.scored / (time.perf_counter() - started):.0f}")
-                )
+        rows = [
+            (redacted(url), f"{images / backfill_seconds(url, scorer, archive):.0f}")
+            for url in urls
+        ]
     click.echo(table(("database", "images/s"), rows))
 
 

@@ -1,0 +1,1 @@
+"""Every way in and out of `monitor`, beside its target."""

@@ -1,0 +1,27 @@
+"""Every way in and out of `monitor`, beside its target."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.interfaces.bench import Sizes, as_table
+from benchmarks.interfaces.parts import PARTS, measure
+from benchmarks.scale import EXISTING
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("bundle", type=EXISTING)
+@click.argument("folder", type=EXISTING)
+@click.option("--part", "parts", type=click.Choice(list(PARTS)), multiple=True, default=list(PARTS))
+@click.option("--seconds", default=Sizes.seconds, help="Of scoring, in each run for throughput.")
+@click.option("--streams", default=Sizes.streams)
+@click.option("--windows", default=Sizes.windows, help="Stored ones.")
+@click.option("--files", default=Sizes.files, help="Scored ones, under the idle daemon.")
+@click.option("--whole-period", is_flag=True, help="Watch the idle daemon through its next scan.")
+def main(bundle: Path, folder: Path, parts: tuple[str, ...], **sizes: Any) -> None:
+    click.echo(as_table(measure(bundle, folder, parts, Sizes(**sizes))))
+
+
+if __name__ == "__main__":
+    main()

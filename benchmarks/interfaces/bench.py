@@ -1,0 +1,116 @@
+"""What the parts share: sizes, inputs that are made once, and the figures' form."""
+
+import gc
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.scale import numbered, write_copies
+from benchmarks.speed import our_top1
+from monitor.bundle.bundle import load_bundle
+from monitor.cli import ALLOCATIONS_A_COLLECTION
+from monitor.reporting import table
+from monitor.scorer import Scorer
+from monitor.settings import MIN_IMAGES, WindowSettings
+
+FULL_WINDOW = WindowSettings().size
+
+
+class Figure(NamedTuple):
+    name: str
+    target: str
+    measured: str
+    met: bool | None
+    """None where there is no target."""
+
+
+def as_table(figures: Iterable[Figure]) -> str:
+    verdicts = {True: "met", False: "MISSED", None: ""}
+    rows = [(each.name, each.target, each.measured, verdicts[each.met]) for each in figures]
+    return table(("interface", "target", "measured", ""), rows)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    seconds: float = 8.0
+    streams: int = 200
+    windows: int = 1_000_000
+    files: int = 1_000_000
+    whole_period: bool = False
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+@contextmanager
+def as_the_command() -> Iterator[None]:
+    """For the commands that are timed within this process, so that their start is left out."""
+    before = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+@dataclass
+class Bench:
+    bundle: Path
+    source: Path
+    work: Path
+    sizes: Sizes
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(load_bundle(self.bundle))
+
+    @cached_property
+    def sample(self) -> Path:
+        """A folder of a few batches, to warm up on."""
+        count = max(MIN_IMAGES, 8 * self.scorer.batch_size)
+        return write_copies(numbered(self.source, count), self.work / "sample")
+
+    @cached_property
+    def count(self) -> int:
+        """Images in a run: whole windows, which take about `sizes.seconds`."""
+        self.estimate_seconds(self.sample)
+        rate = len(os.listdir(self.sample)) / self.estimate_seconds(self.sample)
+        count = max(round(rate * self.sizes.seconds), MIN_IMAGES)
+        return count if count < FULL_WINDOW else round(count / FULL_WINDOW) * FULL_WINDOW
+
+    @property
+    def window(self) -> int:
+        return min(self.count, FULL_WINDOW)
+
+    @cached_property
+    def images(self) -> Path:
+        """A folder of `count`."""
+        folder = write_copies(numbered(self.source, self.count), self.work / "images")
+        # Or the first commits would wait for these files to reach the disk.
+        os.sync()
+        return folder
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return sorted(self.images.iterdir())
+
+    def estimate_seconds(self, folder: Path) -> float:
+        with as_the_command():
+            return timed(lambda: our_top1(self.scorer, folder, 2**62))
+
+    def folder(self, name: str) -> Path:
+        (path := self.work / name).mkdir(parents=True)
+        return path
+
+
+def link_into(folder: Path, paths: Iterable[Path], prefix: str = "") -> None:
+    for path in paths:
+        os.link(path, f"{folder}/{prefix}{path.name}")

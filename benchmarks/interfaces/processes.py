@@ -1,0 +1,116 @@
+"""The real daemon and a real Redis, on this machine."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import TypeVar
+
+import click
+import psutil
+
+Found = TypeVar("Found")
+MONITOR = [sys.executable, "-m", "monitor"]
+PATIENCE_SECONDS = 600
+
+
+def wait_for(condition: Callable[[], Found | None], pause: float = 0.1) -> Found:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise click.ClickException(f"nothing came in {PATIENCE_SECONDS} s")
+        time.sleep(pause)
+    return found
+
+
+@contextmanager
+def _running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, cwd=log.parent, stdout=file, stderr=file) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+class Daemon:
+    """Its client is the standard library's, which takes little from the cores that they share."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
+        self._process, self._log = process, log
+        self._address = wait_for(lambda: self.logged(r"Serving http://(\S+)/metrics"))[1]
+
+    def logged(self, pattern: str) -> re.Match[str] | None:
+        if self._process.poll() is not None:
+            raise click.ClickException(f"the daemon stopped:\n{self._log.read_text()[-2000:]}")
+        return re.search(pattern, self._log.read_text())
+
+    def ask(
+        self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> tuple[int, str]:
+        with closing(HTTPConnection(self._address)) as connection:
+            connection.request("POST" if body else "GET", path, body, dict(headers or {}))
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    def scored(self, stream: str) -> int:
+        found = re.search(rf'stream="{stream}",outcome="scored"}} (\d+)', self.ask("/metrics")[1])
+        return int(found[1]) if found else 0
+
+    def wait_for_scored(self, stream: str, count: int, started: float) -> float:
+        """Returns the seconds since `started`. It asks seldom while the end is far."""
+        while (scored := self.scored(stream)) < count:
+            if (took := time.perf_counter() - started) > PATIENCE_SECONDS:
+                raise click.ClickException(f"{stream} has {scored} of {count} images scored")
+            left = took * (count - scored) / scored if scored else 0
+            time.sleep(min(max(left / 4, 0.03), 0.5))
+        return time.perf_counter() - started
+
+    def share_of_a_core(self, seconds: float) -> float:
+        before = self._cpu_seconds()
+        time.sleep(seconds)
+        return (self._cpu_seconds() - before) / seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    def _cpu_seconds(self) -> float:
+        process = psutil.Process(self._process.pid)
+        family = (process, *process.children(recursive=True))
+        return float(sum(sum(each.cpu_times()[:4]) for each in family))
+
+
+@contextmanager
+def ready_daemon(folder: Path, bundle: Path, config: str, top: str = "") -> Iterator[Daemon]:
+    """`config` goes in the table of the model `m`, and `top` before it."""
+    (folder / "monitor.toml").write_text(f"{top}\n[models.m]\nbundle = '{bundle}'\n{config}")
+    log = folder / "daemon.log"
+    with _running([*MONITOR, "run", "--listen", "127.0.0.1:0"], log) as process:
+        daemon = Daemon(process, log)
+        wait_for(lambda: daemon.ask("/readyz")[0] == 200)
+        yield daemon
+
+
+@contextmanager
+def redis_server(folder: Path) -> Iterator[str]:
+    """Yields its URL."""
+    if not (program := shutil.which("redis-server")):
+        raise click.ClickException("redis-server is not installed; leave out the part `sources`")
+    socket = folder / "redis.socket"
+    command = [program, "--port", "0", "--unixsocket", str(socket), "--save", ""]
+    with _running(command, folder / "redis.log"):
+        wait_for(socket.exists)
+        yield f"unix://{socket}"

@@ -1,0 +1,79 @@
+"""Images a second through each interface, as a share of `estimate`'s on the same images."""
+
+import shutil
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from benchmarks.interfaces.bench import Bench, Figure, as_the_command, timed
+from benchmarks.interfaces.feeds import Feeds
+from benchmarks.interfaces.processes import Daemon, ready_daemon, redis_server
+from benchmarks.scale import backfill_seconds, write_tar
+from monitor.api import load
+from monitor.in_order import in_chunks
+from monitor.scorer import Scorer
+from monitor.settings import Settings
+
+TARGET_SHARE = 0.85
+
+
+def api(bench: Bench) -> Iterator[Figure]:
+    monitor = load(bench.bundle)
+    monitor.estimate(bench.sample)
+    windows = list(in_chunks(bench.paths, bench.window))
+
+    def run() -> float:
+        return timed(lambda: [monitor.estimate(window) for window in windows])
+
+    return _against_estimate(bench, {"Python API, a call a window": run})
+
+
+def backfill(bench: Bench) -> Iterator[Figure]:
+    folder, thumbnails = bench.folder("backfill"), Settings().thumbnails
+    scorer = Scorer(bench.scorer.bundle, thumbnails=thumbnails > 0)
+    archives = {
+        "folder": bench.images,
+        "tar": write_tar(((path.name, str(path)) for path in bench.paths), folder / "all.tar"),
+        "zip": Path(shutil.make_archive(str(folder / "all"), "zip", bench.images)),
+    }
+
+    def run(archive: Path) -> float:
+        with as_the_command():
+            return backfill_seconds(str(folder / f"{archive.name}.db"), scorer, archive, thumbnails)
+
+    run(bench.sample)
+    runs = {f"backfill, {kind}": partial(run, path) for kind, path in archives.items()}
+    return _against_estimate(bench, runs)
+
+
+def sources(bench: Bench) -> Iterator[Figure]:
+    folder = bench.folder("sources")
+
+    def run(stream: str, feed: Callable[[Daemon], float]) -> float:
+        return daemon.wait_for_scored(stream, bench.count, feed(daemon))
+
+    with redis_server(folder) as redis_url:
+        feeds = Feeds(bench, folder, redis_url)
+        feeds.make_folders()
+        with ready_daemon(folder, bench.bundle, feeds.config) as daemon:
+            feeds.warm(daemon)
+            runs = {
+                "daemon, HTTP in batches": partial(run, "http", feeds.http),
+                "daemon, Redis": partial(run, "redis", feeds.redis),
+                "daemon, video": partial(run, "video", feeds.video),
+                "daemon, files one by one": partial(run, "files", feeds.single_files),
+                "daemon, a folder moved in": partial(run, "folder", feeds.whole_folder),
+            }
+            yield from _against_estimate(bench, runs)
+
+
+def _against_estimate(bench: Bench, runs: Mapping[str, Callable[[], float]]) -> Iterator[Figure]:
+    """`estimate` runs before and after, so that a machine that drifts favours neither side."""
+    before = bench.estimate_seconds(bench.images)
+    seconds = {name: run() for name, run in runs.items()}
+    estimate = statistics.mean([before, bench.estimate_seconds(bench.images)])
+    for name, took in seconds.items():
+        rates = f"{bench.count / took:,.0f} against {bench.count / estimate:,.0f} images/s"
+        share, target = estimate / took, f"{TARGET_SHARE:.0%} of estimate"
+        yield Figure(name, target, f"{share:.0%} ({rates})", share >= TARGET_SHARE)
