@@ -6,28 +6,21 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, delete, select, tuple_
 
-from storage.bulk import insert_rows, placeholders
+from storage.bulk import insert_rows, rows_by_hash
 from storage.records import LedgerEntry, Stream
 from storage.tables import ledger
 
-KEYS_PER_QUERY = 1000
-
+_ENTRIES = "SELECT key_hash, stamp, digest, size, readable, forget_at FROM ledger"
 _WRITTEN = ("stream_id", "key_hash", "recorded_at", *LedgerEntry._fields)
 
 
 def look_up(connection: Connection, stream: Stream, keys: Sequence[str]) -> dict[str, LedgerEntry]:
-    found = {}
-    for start in range(0, len(keys), KEYS_PER_QUERY):
-        key_of = {key_hash(key): key for key in keys[start : start + KEYS_PER_QUERY]}
-        rows = connection.exec_driver_sql(
-            "SELECT key_hash, stamp, digest, size, readable, forget_at FROM ledger "
-            f"WHERE stream_id = {placeholders(connection, 1)} "
-            f"AND key_hash IN {placeholders(connection, len(key_of))}",
-            (stream.id, *key_of),
-        )
-        for hashed, stamp, digest, size, readable, forget_at in rows.all():
-            found[key_of[hashed]] = LedgerEntry(stamp, digest, size, bool(readable), forget_at)
-    return found
+    key_of = {key_hash(key): key for key in keys}
+    rows = rows_by_hash(connection, _ENTRIES, stream.id, list(key_of))
+    return {
+        key_of[hashed]: LedgerEntry(stamp, digest, size, bool(readable), forget_at)
+        for hashed, stamp, digest, size, readable, forget_at in rows
+    }
 
 
 def record(connection: Connection, stream: Stream, entries: Mapping[str, LedgerEntry]) -> None:

@@ -1,27 +1,29 @@
 """Images that were accepted over HTTP, kept until their window is stored."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 
+from storage.bulk import ROWS_PER_STATEMENT, insert_rows, rows_by_hash
 from storage.ledger import key_hash, look_up
 from storage.records import Spooled, Stream
 from storage.tables import spool
+
+SMALL_BYTES = 4096
 
 
 def add(connection: Connection, stream: Stream, images: Mapping[str, Spooled]) -> list[Spooled]:
     """Takes images by identity. Returns those that were neither spooled nor consumed before."""
     consumed = look_up(connection, stream, list(images))
     new = {key_hash(name): image for name, image in images.items() if name not in consumed}
-    waiting = select(spool.c.key_hash).filter_by(stream_id=stream.id)
-    for digest in connection.scalars(waiting.where(spool.c.key_hash.in_(new))).all():
+    for (digest,) in rows_by_hash(connection, "SELECT key_hash FROM spool", stream.id, list(new)):
         del new[digest]
-    rows = [
-        {"stream_id": stream.id, "key_hash": digest, "size": len(image.data), **image._asdict()}
-        for digest, image in new.items()
-    ]
-    if rows:
-        connection.execute(insert(spool), rows)
+    rows = [(stream.id, digest, len(image.data), *image) for digest, image in new.items()]
+    # The driver keeps a copy of a statement's values, which must not be many large images.
+    large = any(len(image.data) > SMALL_BYTES for image in new.values())
+    columns = ("stream_id", "key_hash", "size", *Spooled._fields)
+    insert_rows(connection, spool, columns, rows, at_once=1 if large else ROWS_PER_STATEMENT)
     return list(new.values())
 
 
@@ -45,9 +47,14 @@ def following(
             last, most_bytes = number, most_bytes - size
     query = select(spool.c.id, *(spool.c[name] for name in Spooled._fields))
     rows = connection.execute(query.where(later, spool.c.id <= last).order_by(spool.c.id))
-    return {number: Spooled(*image) for number, *image in rows}
+    return {number: Spooled(*image) for number, *image in rows.all()}
 
 
 def remove(connection: Connection, rows: Sequence[int]) -> None:
-    statement = delete(spool).where(spool.c.id == bindparam("row"))
-    connection.execute(statement, [{"row": row} for row in rows])
+    """Those of a window are mostly in one run."""
+    runs = []
+    for _, run in groupby(enumerate(sorted(rows)), lambda each: each[1] - each[0]):
+        numbers = [row for _, row in run]
+        runs.append({"first": numbers[0], "last": numbers[-1]})
+    within = spool.c.id.between(bindparam("first"), bindparam("last"))
+    connection.execute(delete(spool).where(within), runs)

@@ -161,3 +161,13 @@ def test_a_server_that_is_away_is_named_without_its_password():
     with pytest.raises(StorageError, match="refused") as caught:
         Database(f"postgresql://u:s3cret@127.0.0.1:{free_port()}/x?password=s3cret")
     assert "s3cret" not in str(caught.value)
+
+
+def test_removing_spooled_images_spares_those_between(database):
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "s")
+        spool.add(connection, stream, {str(n): Spooled(str(n), 0.0, b"x") for n in range(120)})
+        rows = list(spool.following(connection, stream, 0, 120, 1000))
+        spool.remove(connection, rows[60:] + rows[:3] + rows[4:58])
+        left = spool.following(connection, stream, 0, 120, 1000)
+    assert [each.key for each in left.values()] == ["3", "58", "59"]
