@@ -4,6 +4,8 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import fields
+from operator import attrgetter
 
 from monitor.errors import MonitorError
 from monitor.sources.files import name_order
@@ -19,11 +21,13 @@ CREATE TABLE queued (stream TEXT, folder BLOB, made_at REAL, name BLOB, item BLO
 class Catalogue:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._kinds: list[type[Item]] = []
+        self._fields: list[list[str]] = []
         connection.executescript(SCHEMA)
 
     def add(self, images: Iterable[tuple[str, Item]]) -> None:
         """Each with the name of its stream."""
-        rows = ((stream, _name(item.key), pickle.dumps(item)) for stream, item in images)
+        rows = ((stream, _name(item.key), self._packed(item)) for stream, item in images)
         self._connection.executemany("INSERT INTO listed VALUES (?, ?, ?)", rows)
 
     def streams(self) -> list[str]:
@@ -34,11 +38,11 @@ class Catalogue:
     def listed(self, stream: str) -> Iterator[Item]:
         """Each key once. Of a name that is twice in a tar, the later wins, as in unpacking."""
         query = "SELECT item, max(rowid) FROM listed WHERE stream = ? GROUP BY name"
-        return (pickle.loads(item) for item, _ in self._connection.execute(query, [stream]))
+        return (self._unpacked(item) for item, _ in self._connection.execute(query, [stream]))
 
     def enqueue(self, stream: str, items: Iterable[Item]) -> None:
         rows = (
-            (stream, _name(item.folder), item.made_at, _name(item.key), pickle.dumps(item))
+            (stream, _name(item.folder), item.made_at, _name(item.key), self._packed(item))
             for item in items
         )
         self._connection.executemany("INSERT INTO queued VALUES (?, ?, ?, ?, ?)", rows)
@@ -46,7 +50,20 @@ class Catalogue:
     def queued(self, stream: str, *, by_folder: bool) -> Iterator[Item]:
         order = "folder, made_at, name" if by_folder else "made_at, name"
         query = f"SELECT item FROM queued WHERE stream = ? ORDER BY {order}"
-        return (pickle.loads(item) for (item,) in self._connection.execute(query, [stream]))
+        return (self._unpacked(item) for (item,) in self._connection.execute(query, [stream]))
+
+    def _packed(self, item: Item) -> bytes:
+        """Its values alone: pickling the item itself takes several times as long."""
+        if (kind := type(item)) not in self._kinds:
+            self._kinds.append(kind)
+            self._fields.append([each.name for each in fields(kind)])
+        number = self._kinds.index(kind)
+        return pickle.dumps((number, attrgetter(*self._fields[number])(item)))
+
+    def _unpacked(self, packed: bytes) -> Item:
+        number, values = pickle.loads(packed)
+        kind: type[Item] = self._kinds[number]
+        return kind(**dict(zip(self._fields[number], values, strict=True)))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Files that lie on a disk or behind an fsspec URL."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,9 +35,13 @@ class Place(NamedTuple):
             if len(data) > end - start:
                 raise MonitorError(f"{redacted(self.url)} cannot be read in parts; download it")
             return data
-        with self.open() as file:
-            file.seek(start)
-            return file.read(end - start)
+        # A file object makes more system calls, and each is followed by a wait for the GIL.
+        with self._reaching():
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                return os.pread(descriptor, max(end - start, 0), start)
+            finally:
+                os.close(descriptor)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
