@@ -19,8 +19,9 @@ class Policy:
         """For a window, `now` is the time of its first image."""
         advanced = {}
         for rule in self.rules:
-            state = states.get(rule.name, AlertState())
-            verdict = rule.judge(replace(seen, memory=state.memory))
+            state = states.get(rule.name) or AlertState()
+            remembers = state.memory != seen.memory
+            verdict = rule.judge(replace(seen, memory=state.memory) if remembers else seen)
             advanced[rule.name] = self._step(state, verdict, now) if verdict else state
         for name, state in states.items():
             if name not in advanced and state.announced:

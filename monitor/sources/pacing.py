@@ -3,7 +3,7 @@
 import threading
 from weakref import WeakKeyDictionary
 
-SHARE_OF_A_CORE = 0.01
+SHARE_OF_A_CORE = 0.008
 
 
 class ScanBudget:
