@@ -51,21 +51,26 @@ class _CheckedDirectory:
 class ZipMember(StoredItem):
     """Carries its own directory entry, so that a reader need not parse the whole directory."""
 
-    entry: zipfile.ZipInfo | None = None
+    start: int = 0
     end: int = 0
+    flags: int = 0
+    method: int = zipfile.ZIP_STORED
+    packed_size: int = 0
 
     def read(self) -> bytes:
-        assert self.entry is not None
         self.check_size()
-        if self.entry.flag_bits & ENCRYPTED:
+        if self.flags & ENCRYPTED:
             raise UnreadableImage("it is encrypted")
-        start = self.entry.header_offset
-        raw = io.BytesIO(self.place.read(start, min(self.end, start + 2 * MAX_IMAGE_BYTES)))
+        # Kept as numbers, since a ZipInfo is slow to pickle.
+        entry = zipfile.ZipInfo(self.key.rpartition("/")[2])
+        entry.CRC, entry.file_size = self.stamp, self.size
+        entry.compress_type, entry.compress_size = self.method, self.packed_size
+        raw = io.BytesIO(self.place.read(self.start, min(self.end, self.start + 2 * MAX_IMAGE_BYTES)))
         try:
             raw.seek(sum(LOCAL_HEADER.unpack(raw.read(LOCAL_HEADER.size))), io.SEEK_CUR)
-            bounded = self.entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            bounded = self.method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
             source = raw if bounded else _Trickle(raw.read())
-            return zipfile.ZipExtFile(source, "r", self.entry).read(self.size)
+            return zipfile.ZipExtFile(source, "r", entry).read(self.size)
         except (*DAMAGE, OSError, NotImplementedError) as error:
             raise UnreadableImage(f"cannot be unzipped: {error}") from error
 
@@ -88,8 +93,11 @@ def members(archive: StoredItem, zone: tzinfo | None) -> Iterator[ZipMember]:
                 stamp=entry.CRC,
                 size=entry.file_size,
                 place=archive.place,
-                entry=entry,
+                start=entry.header_offset,
                 end=end,
+                flags=entry.flag_bits,
+                method=entry.compress_type,
+                packed_size=entry.compress_size,
             )
         end = entry.header_offset
 
