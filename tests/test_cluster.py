@@ -135,8 +135,7 @@ def test_a_worker_of_another_version_is_passed_over(cluster, remote, sample):
 def test_the_daemon_waits_for_workers_and_says_so(cluster, watch, incoming, db, sample):
     cluster.staff(0)
     daemon = watch("--window", 100, "--scheduler", cluster.address)
-    shutil.copytree(sample.folder, incoming / ".day")
-    (incoming / ".day").rename(incoming / "day")
+    shutil.copytree(sample.folder, incoming.with_name("day")).rename(incoming / "day")
     wait_for(lambda: "has no workers" in daemon.get("/readyz").text)
     assert daemon.metric("backlog_images") == 200
     cluster.staff(1)

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -30,12 +31,9 @@ def post(daemon, paths, **params):
     return daemon.post(IMAGES, files=files, params=params).status_code
 
 
-def drop(paths, folder):
-    """All at once, so that they are read in name order."""
-    (folder / ".new").mkdir()
-    for path in paths:
-        (folder / ".new" / path.name).write_bytes(path.read_bytes())
-    (folder / ".new").rename(folder / paths[0].stem)
+def drop(sample, incoming):
+    """Moved in from outside, which alone has them read in order however late the events are."""
+    shutil.copytree(sample.folder, incoming.with_name("day")).rename(incoming / "day")
 
 
 def windows(url, stream):
@@ -83,7 +81,7 @@ def test_a_full_disk_refuses_posts_holds_files_and_loses_neither(
     assert post(daemon, sample.paths[:50]) == 202
     with disk.full(daemon) as complaint:
         wait_for(lambda: is_refused() and "refusing posted images" in daemon.get("/readyz").text)
-        drop(sample.paths, incoming)
+        drop(sample, incoming)
         wait_for(lambda: f"{complaint}; trying again" in daemon.log)
         daemon.wait_for_complaint(complaint)
         assert daemon.metric("windows_total", stream="folder") == 0
@@ -102,7 +100,7 @@ def test_a_locked_database_is_waited_for_and_one_that_is_removed_stops_the_daemo
     daemon = watch("--window", 100)
     with closing(sqlite3.connect(tmp_path / "monitor.db", timeout=60)) as other:
         other.execute("BEGIN IMMEDIATE")
-        drop(sample.paths, incoming)
+        drop(sample, incoming)
         daemon.wait_for_complaint("is locked")
     daemon.wait_for_scored(200)
     daemon.wait_for_metric("ready", 1)
