@@ -65,7 +65,9 @@ class ZipMember(StoredItem):
         entry = zipfile.ZipInfo(self.key.rpartition("/")[2])
         entry.CRC, entry.file_size = self.stamp, self.size
         entry.compress_type, entry.compress_size = self.method, self.packed_size
-        raw = io.BytesIO(self.place.read(self.start, min(self.end, self.start + 2 * MAX_IMAGE_BYTES)))
+        raw = io.BytesIO(
+            self.place.read(self.start, min(self.end, self.start + 2 * MAX_IMAGE_BYTES))
+        )
         try:
             raw.seek(sum(LOCAL_HEADER.unpack(raw.read(LOCAL_HEADER.size))), io.SEEK_CUR)
             bounded = self.method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)

@@ -1,17 +1,21 @@
 """Prometheus metrics, built at each scrape: a figure that does not exist is absent, not 0."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from importlib.metadata import version
 from platform import python_version
+from weakref import WeakKeyDictionary
 
+from monitor.snapshot import Snapshot
 from monitor.web.report import Report, StreamReport
 from monitor.window_gauges import WINDOW_GAUGES
 from storage.records import LabelResult
 
 Sample = tuple[str, str, float]
 """A metric's name, its labels as they are written, and its value."""
+Line = tuple[str, str]
+"""A metric's name, and one line of it."""
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -46,19 +50,41 @@ HELP = {
     "monitor_ready": "Whether /readyz answers 200.",
 }
 
+_written: WeakKeyDictionary[Snapshot, list[Line]] = WeakKeyDictionary()
+"""These cannot go stale: a snapshot never changes, and is replaced by another."""
+
 
 def exposition(report: Report) -> bytes:
-    """In the text format. prometheus_client would take 30 ms to write that for 200 streams."""
+    """In the text format. prometheus_client is too slow at it for hundreds of streams."""
     families: defaultdict[str, list[str]] = defaultdict(list)
-    for name, labels, value in _daemon_samples(report):
-        families[name].append(f"{name}{labels and f'{{{labels}}}'} {float(value)}\n")
+    for name, line in _lines(_daemon_samples(report)):
+        families[name].append(line)
     for each in report.streams:
-        stream = each.snapshot.stream
-        names = _labels(model=stream.model, stream=stream.stream)
-        labelled = report.label_results.get(stream.id)
-        for name, labels, value in (*_stream_samples(each), *_label_samples(labelled)):
-            families[name].append(f"{name}{{{names}{labels and ','}{labels}}} {float(value)}\n")
+        for name, line in _stream_lines(each, report.label_results.get(each.snapshot.stream.id)):
+            families[name].append(line)
     return "".join(_heading(name) + "".join(lines) for name, lines in families.items()).encode()
+
+
+def _stream_lines(report: StreamReport, labelled: LabelResult | None) -> list[Line]:
+    snapshot = report.snapshot
+    names = _labels(model=snapshot.stream.model, stream=snapshot.stream.stream)
+    if snapshot not in _written:
+        _written[snapshot] = _lines(_snapshot_samples(snapshot), names)
+    live = [
+        ("monitor_reference_accuracy_ratio", "", report.reference_accuracy),
+        ("monitor_backlog_images", "", report.backlog),
+        ("monitor_source_up", "", not report.problem),
+    ]
+    return _written[snapshot] + _lines(live + _label_samples(labelled), names)
+
+
+def _lines(samples: Iterable[Sample], shared_labels: str = "") -> list[Line]:
+    lines = []
+    for name, own, value in samples:
+        labels = f"{shared_labels},{own}" if shared_labels and own else shared_labels or own
+        series = f"{name}{{{labels}}}" if labels else name
+        lines.append((name, f"{series} {float(value)}\n"))
+    return lines
 
 
 def _heading(name: str) -> str:
@@ -84,8 +110,7 @@ def _daemon_samples(report: Report) -> Iterator[Sample]:
         yield "monitor_rejected_notifications_total", _labels(channel=channel), count
 
 
-def _stream_samples(report: StreamReport) -> Iterator[Sample]:
-    snapshot = report.snapshot
+def _snapshot_samples(snapshot: Snapshot) -> Iterator[Sample]:
     if estimate := snapshot.last_estimate:
         for gauge in WINDOW_GAUGES:
             yield gauge.name, "", getattr(estimate, gauge.field)
@@ -95,12 +120,9 @@ def _stream_samples(report: StreamReport) -> Iterator[Sample]:
     if window := snapshot.last_window:
         yield "monitor_last_window_timestamp_seconds", "", window.scored_at
         yield "monitor_window_lag_seconds", "", max(0, window.scored_at - window.last_image_at)
-    yield "monitor_reference_accuracy_ratio", "", report.reference_accuracy
     yield "monitor_windows_total", "", snapshot.stream.windows
     for outcome in ("scored", "unreadable", "skipped", "lost"):
         yield "monitor_images_total", _labels(outcome=outcome), getattr(snapshot.stream, outcome)
-    yield "monitor_backlog_images", "", report.backlog
-    yield "monitor_source_up", "", not report.problem
     for rule, state in snapshot.alerts.items():
         # What people were told: Prometheus must not page on a catch-up's past either.
         yield "monitor_alert_firing", _labels(rule=rule), state.announced
