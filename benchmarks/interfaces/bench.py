@@ -2,6 +2,7 @@
 
 import gc
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -110,7 +111,9 @@ class Bench:
         (path := self.work / name).mkdir(parents=True)
         return path
 
-
-def link_into(folder: Path, paths: Iterable[Path], prefix: str = "") -> None:
-    for path in paths:
-        os.link(path, f"{folder}/{prefix}{path.name}")
+    def stage(self, count: int) -> Path:
+        """A new folder of the first images. Links would change the ctime of files already read."""
+        files = ((path.name, str(path)) for path in self.paths[:count])
+        folder = write_copies(files, Path(tempfile.mkdtemp(dir=self.work), "images"))
+        os.sync()
+        return folder

@@ -14,7 +14,7 @@ import click
 import redis
 from PIL import Image
 
-from benchmarks.interfaces.bench import Bench, link_into
+from benchmarks.interfaces.bench import Bench
 from benchmarks.interfaces.processes import Daemon
 from monitor.in_order import in_chunks
 
@@ -48,20 +48,18 @@ class Feeds:
             (self.folder / name).mkdir()
 
     def warm(self, daemon: Daemon) -> None:
-        self._copy(self.bench.paths[: self.bench.window], self.folder / "warm")
+        self.bench.stage(self.bench.window).rename(self.folder / "warm/all")
         daemon.wait_for_scored("warm", self.bench.window, time.perf_counter())
 
     def whole_folder(self, daemon: Daemon) -> float:
-        (staged := self.folder / "staged").mkdir()
-        link_into(staged, self.bench.paths)
+        staged = self.bench.stage(self.bench.count)
         started = time.perf_counter()
         staged.rename(self.folder / "folder/all")
         return started
 
     def single_files(self, daemon: Daemon) -> float:
         """They are renamed into place. That is on the clock, as each raises an event."""
-        (staged := self.folder / "staged").mkdir()
-        self._copy(self.bench.paths, staged)
+        staged = self.bench.stage(self.bench.count)
         moves = [(f"{staged}/{name}", f"{self.folder}/files/{name}") for name in os.listdir(staged)]
         started = time.perf_counter()
         # Twice as fast as they can be scored: all at once would overflow the kernel's queue.
@@ -69,7 +67,6 @@ class Feeds:
             for move in part:
                 os.rename(*move)
             time.sleep(self.bench.sizes.seconds / 200)
-        staged.rmdir()
         return started
 
     def http(self, daemon: Daemon) -> float:
@@ -101,13 +98,6 @@ class Feeds:
                 os.link(clip, self.folder / f"video/{number}.mp4")
             time.sleep(0.5)
         return time.perf_counter()
-
-    @staticmethod
-    def _copy(paths: Sequence[Path], folder: Path) -> None:
-        """Not links: a later link would change their ctime, and they would be read again."""
-        for path in paths:
-            (folder / path.name).write_bytes(path.read_bytes())
-        os.sync()
 
 
 def _multipart(paths: Sequence[Path]) -> bytes:

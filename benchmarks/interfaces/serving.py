@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.interfaces.bench import Bench, Figure, link_into, timed
+from benchmarks.interfaces.bench import Bench, Figure, timed
 from benchmarks.interfaces.history import long_history, stream_names
 from benchmarks.interfaces.processes import Daemon, ready_daemon
-from benchmarks.scale import write_copies
 
 SCRAPE_SECONDS, DELAY_SECONDS = 0.02, 2
 ROUNDS, BUSY_STREAMS = 3, 4
@@ -40,8 +39,7 @@ def _delay(bench: Bench, daemon: Daemon, stream: Path, prefix: str) -> float:
 
 
 def _delay_figure(bench: Bench, daemon: Daemon, stream: Path) -> Figure:
-    files = ((path.name, str(path)) for path in bench.paths[: bench.window])
-    scoring = bench.estimate_seconds(write_copies(files, bench.work / "window"))
+    scoring = bench.estimate_seconds(bench.stage(bench.window))
     over = max(_delay(bench, daemon, stream, str(number)) for number in range(ROUNDS)) - scoring
     measured = f"{scoring:.2f} s {over:+.2f} s, the worst of {ROUNDS}"
     return Figure(
@@ -52,8 +50,10 @@ def _delay_figure(bench: Bench, daemon: Daemon, stream: Path) -> Figure:
 def _scrape_figure(bench: Bench, daemon: Daemon, streams: list[Path]) -> Figure:
     each = max(bench.count // len(streams) // bench.window, 1) * bench.window
     totals = {stream.name: daemon.scored(stream.name) + each for stream in streams}
-    for stream in streams:
-        link_into(stream, bench.paths[:each])
+    for stream, staged in [(stream, bench.stage(each)) for stream in streams]:
+        staged.rename(stream / "backlog")
+    # Until then they have not been found, and nothing is being scored.
+    time.sleep(0.5)
     seconds: list[float] = []
     while not seconds or any(daemon.scored(name) < total for name, total in totals.items()):
         for _ in range(5):

@@ -74,6 +74,6 @@ def _against_estimate(bench: Bench, runs: Mapping[str, Callable[[], float]]) -> 
     seconds = {name: run() for name, run in runs.items()}
     estimate = statistics.mean([before, bench.estimate_seconds(bench.images)])
     for name, took in seconds.items():
-        rates = f"{bench.count / took:,.0f} against {bench.count / estimate:,.0f} images/s"
+        rates = f"{bench.count / took:,.1f} against {bench.count / estimate:,.1f} images/s"
         share, target = estimate / took, f"{TARGET_SHARE:.0%} of estimate"
         yield Figure(name, target, f"{share:.0%} ({rates})", share >= TARGET_SHARE)
