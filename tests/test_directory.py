@@ -11,7 +11,7 @@ from watchdog.observers import Observer
 
 from monitor.daemon import catch_up, intake
 from monitor.errors import Unavailable
-from monitor.imaging import decode
+from monitor.imaging.decode_batch import joined, set_aside
 from monitor.settings import StreamSettings
 from monitor.sources import directory
 from monitor.sources.directory import QUIET_SECONDS
@@ -98,16 +98,20 @@ def test_a_file_is_scored_once_its_mount_recovers(start, incoming, monkeypatch):
 
     PICTURES[0].save(incoming / "a.png")
     with monkeypatch.context() as patch:
-        patch.setattr(FileItem, "read", fail)
+        patch.setattr(FileItem, "check_size", fail)
         stream = start(write_grace=0.1)
         stream.expect(unreadable=["a.png"])
     stream.expect("a.png", unreadable=["a.png"])
 
 
 def test_a_file_is_scored_once_its_decoder_is_installed(start, incoming, monkeypatch):
+    def without_the_extra(images, preprocessing, thumbnails):
+        return joined([set_aside(image, preprocessing, "no decoder") for image in images])
+
     PICTURES[0].save(incoming / "a.heic")
     with monkeypatch.context() as patch:
-        patch.setattr(decode, "FORMATS", ["PNG"])
+        patch.setattr("monitor.imaging.loading.decode_apart", without_the_extra)
+        patch.setattr("monitor.consumption.decode_apart", without_the_extra)
         start(write_grace=0.1).expect(unreadable=["a.heic"])
     start().expect("a.heic", unreadable=["a.heic"])
 
