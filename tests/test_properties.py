@@ -1,4 +1,4 @@
-"""What must hold of windows and alerts, whatever comes. EXAMPLES=5000 makes it a long run."""
+"""What must hold of windows and alerts, whatever comes. EXAMPLES=2000 makes it a long run."""
 
 import os
 from collections import Counter
