@@ -22,7 +22,7 @@ from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
 
 # Tests compare processes to five digits, and each would choose its precision by timing.
 # test_fast_path.py tests the default.
-os.environ["MONITOR_PRECISION"] = "fp32"
+os.environ.setdefault("MONITOR_PRECISION", "fp32")
 
 
 @pytest.fixture(scope="session")

@@ -107,6 +107,11 @@ def test_half_a_file_is_never_padded(picture, format):
         decode(data[: len(data) * 2 // 3], SIZE)
 
 
+def test_the_transparent_level_of_16_bit_grey_is_the_background():
+    deep = Image.fromarray(np.full((20, 20), 300, np.uint16))
+    assert set(decode(encoded(deep, transparency=300), SIZE)) == {255}
+
+
 @pytest.mark.parametrize(("data", "reason"), [(b"", "empty"), (b"%!PS-Adobe-3.0", "not an image")])
 def test_what_is_no_image_says_so(data, reason):
     with pytest.raises(UnreadableImage, match=reason):

@@ -233,3 +233,44 @@ def test_a_window_from_the_future_does_not_hold_up_retention(database):
             history.add_window(connection, stream, window, [ImageResult("a", 1.0, "cat")])
     Pruner(database, [stream.id], RetentionSettings(), lambda: False).run()
     assert sorted(stored(database, select(tables.images.c.window_id))) == [(3,), (4,)]
+
+
+FAULTY_DEVICE = """
+import pathlib, sys
+if "run" in sys.orig_argv:
+    import torch
+    from monitor.models.network import Network
+
+    def forward(network, images, real=Network.forward):
+        fault = pathlib.Path("fault").read_text()
+        if fault.isdigit() and len(images) > int(fault):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return real(network, images * (torch.nan if fault == "nan" else 1))
+
+    Network.forward = forward
+"""
+
+
+def test_a_device_out_of_memory_is_waited_for_and_one_that_gives_nan_stops_the_daemon(
+    watch, incoming, db, sample, tmp_path
+):
+    def set_fault(fault):
+        (tmp_path / "next-fault").write_text(fault)
+        (tmp_path / "next-fault").rename(tmp_path / "fault")
+
+    set_fault("")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(FAULTY_DEVICE)
+    path = os.pathsep.join(filter(None, (str(tmp_path / "site"), os.getenv("PYTHONPATH"))))
+    daemon = watch("--window", 100, environment={"PYTHONPATH": path})
+    set_fault("0")
+    drop(sample.paths[:100], incoming)
+    daemon.wait_for_complaint("no memory for even one image")
+    set_fault("7")
+    daemon.wait_for_scored(100)
+    daemon.wait_for_metric("ready", 1)
+    set_fault("nan")
+    drop(sample.paths[100:], incoming)
+    assert "the model returned NaN" in daemon.last_words()
+    watch("--window", 100).wait_for_scored(200)
+    assert [(each.images, each.unreadable) for each in windows(db, "default")] == [(100, 0)] * 2

@@ -139,7 +139,7 @@ def test_no_member_of_an_archive_reaches_outside_it(database, scorer, sample, tm
             link.type, link.linkname = kind, str(sample.paths[1])
             tar.addfile(link)
     (added,) = backfill(database, scorer, work)
-    assert (added.scored, added.unreadable) == (4, 0)
+    assert (added.scored, added.unreadable) == (4, 2)
     assert list(tmp_path.rglob("*.png")) == []
     with database.reading() as connection:
         keys = [row.key for row in connection.execute(tables.images.select())]

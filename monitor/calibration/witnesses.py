@@ -14,6 +14,7 @@ from monitor.imaging.ops import to_images
 from monitor.imaging.shifts import FAMILIES, apply_shifts
 from monitor.models.device import has_fast_bfloat16
 from monitor.models.pretrained import fetch_weights
+from monitor.models.trunks import in_bfloat16
 from monitor.models.witness import ENCODER, LOCAL_WIDTH, Witness, WitnessSpec, pretrained_witness
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,7 @@ def _accuracy(
 ) -> float:
     """Of the nearest teaching image's label, over a sample."""
     ready = witness.ready_on(device)
+    ready = in_bfloat16(ready) if has_fast_bfloat16(device) else ready
 
     def features(data: Dataset) -> Tensor:
         rows = np.arange(min(len(data), SAMPLE))

@@ -1,4 +1,7 @@
-"""The daemon's timers, each on a thread of its own. Setting the clock moves none of them."""
+"""The daemon's timers, each on a thread of its own.
+
+Not APScheduler's, which follow the wall clock: setting that back would stop alerts and scans.
+"""
 
 import logging
 import math

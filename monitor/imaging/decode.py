@@ -78,6 +78,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         # Pillow's own conversion clips 16-bit grey to white, and float grey to black.
         levels = np.asarray(image, dtype=np.float32)
         white = 65535 if image.mode != "F" else 1 if levels.max() <= 1 else 255
+        levels = np.where(levels == image.info.get("transparency"), white, levels)
         image = Image.fromarray((levels * 255 / white).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, BACKGROUND)

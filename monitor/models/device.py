@@ -1,6 +1,7 @@
 """Which device runs a model, and how to run it fast there."""
 
 import copy
+import re
 from itertools import pairwise
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from monitor.errors import MonitorError
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
+# PyTorch, onnxruntime, OpenVINO and cuDNN each say it in their own words.
+OUT_OF_MEMORY = re.compile(r"out of memory|(failed to|can't) allocate|alloc_failed|bad_alloc", re.I)
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -39,6 +42,12 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    named = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    cause = error.__cause__
+    return named or bool(OUT_OF_MEMORY.search(str(error)) or (cause and is_out_of_memory(cause)))
 
 
 def place(module: AnyModule, device: torch.device) -> AnyModule:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from monitor.errors import MonitorError, Unavailable
 from monitor.imaging.preprocessing import Pixels
 from monitor.imaging.seeding import Hashes, content_hashes
 from monitor.in_order import in_order
+from monitor.models.device import is_out_of_memory
 from monitor.scoring.passes import Passes
 from monitor.scoring.quickest import Plan
 from monitor.scoring.signals import Signals
@@ -27,8 +27,6 @@ Thing = TypeVar("Thing")
 Result = TypeVar("Result")
 BATCHES_A_LANE = 4
 """Enough to work on while the reader sums up a window."""
-# PyTorch, onnxruntime, OpenVINO and cuDNN each say it in their own words.
-OUT_OF_MEMORY = re.compile(r"out of memory|(failed to|can't) allocate|alloc_failed|bad_alloc", re.I)
 
 
 class Lanes:
@@ -76,7 +74,7 @@ class Lanes:
                 parts.append(passes(pixels[rows], hashes[rows]))
                 done = rows.stop
             except (RuntimeError, MemoryError, MonitorError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if rows.stop - done == 1:
                     raise Unavailable(f"{self.device} has no memory for even one image") from None
@@ -102,9 +100,3 @@ def leaving_cores_free() -> Iterator[None]:
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    named = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    cause = error.__cause__
-    return named or bool(OUT_OF_MEMORY.search(str(error)) or (cause and _is_out_of_memory(cause)))

@@ -1,6 +1,7 @@
 """Choosing how to run the passes, by trying the ways that this machine has."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from monitor.models.adapters.runner import agree
 from monitor.models.attached import probe_images
 from monitor.models.classifier import Classifier
 from monitor.models.compiled import compile_trunk
-from monitor.models.device import batch_size_for, has_fast_bfloat16
+from monitor.models.device import batch_size_for, has_fast_bfloat16, is_out_of_memory
 from monitor.models.trunks import in_bfloat16, with_trunk
 from monitor.models.witness import Witness
 from monitor.scoring.audit import Audit
@@ -69,17 +70,13 @@ def quickest(
         count, runtime = GPU_LANES if device.type == "cuda" else 1, "PyTorch"
         lanes = [_uncompiled(classifier, witness, device, passes_of) for _ in range(count)]
 
-    batch_size, most = 2, batch_size_for(device, size)
     first = lanes[0]
-    if precision != "auto" or not has_fast_bfloat16(device) or not _rough_runs(first, size):
-        first = replace(first, rough=None)
-    seconds = partial(_seconds, first, size)
-    while batch_size < most and (
-        device.type != "cpu"
-        or min(seconds(first.rough or first.exact, batch_size) for _ in range(2)) < BATCH_SECONDS
-    ):
-        batch_size = min(2 * batch_size, most)
-    gains = first.rough and _gains(partial(seconds, count=batch_size), first.exact, first.rough)
+    tried = precision == "auto" and has_fast_bfloat16(device) and _rough_runs(first, size)
+    rough, seconds = first.rough if tried else None, partial(_seconds, first, size)
+    batch_size = batch_size_for(device, size)
+    if device.type == "cpu":
+        batch_size = _short_batch(partial(seconds, rough or first.exact), batch_size)
+    gains = rough and _gains(partial(seconds, count=batch_size), first.exact, rough)
     audit = Audit() if gains else None
     return Plan([replace(each, audit=audit) for each in lanes], batch_size, runtime)
 
@@ -136,8 +133,21 @@ def _rough_runs(passes: Passes, size: int) -> bool:
 
 def _seconds(passes: Passes, size: int, models: Models, count: int) -> float:
     started = time.perf_counter()
-    on_probe(passes, size, models, count)
+    try:
+        on_probe(passes, size, models, count)
+    except (RuntimeError, MonitorError) as error:
+        if is_out_of_memory(error):
+            return math.inf
+        raise
     return time.perf_counter() - started
+
+
+def _short_batch(seconds: Callable[[int], float], most: int) -> int:
+    size = 2
+    # The first run at a size makes its kernels.
+    while size < most and any(seconds(size) < BATCH_SECONDS for _ in range(2)):
+        size *= 2
+    return min(size, most)
 
 
 def _gains(seconds: Callable[[Models], float], exact: Models, rough: Models) -> bool:
@@ -145,6 +155,6 @@ def _gains(seconds: Callable[[Models], float], exact: Models, rough: Models) -> 
     best = np.array([seconds(exact), seconds(rough)])
     for _ in range(TRIES):
         best = np.minimum(best, [seconds(exact), seconds(rough)])
-        if best[0] > MIN_GAIN * best[1]:
+        if best[0] >= MIN_GAIN * best[1]:
             return True
     return False

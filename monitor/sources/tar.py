@@ -40,8 +40,11 @@ class TarMember(StoredItem):
     offset: int = 0
     unpacked_from: int = 0
     """The archive's size, if it is compressed."""
+    link: bool = False
 
     def read(self) -> bytes:
+        if self.link:
+            raise UnreadableImage("it is a link; pack with tar --dereference --hard-dereference")
         self.check_size()
         if not self.unpacked_from:
             return self.place.read(self.offset, self.offset + self.size) if self.size else b""
@@ -74,7 +77,7 @@ class _Tar(tarfile.TarFile):
                 raise over_limit(f"{MAX_MEMBERS:,} members")
             if self.compressed:
                 check_expansion(size, self.offset)
-            if header.isreg():
+            if header.isreg() or header.islnk() or header.issym():
                 yield header
 
 
@@ -107,6 +110,7 @@ def members(archive: StoredItem) -> Iterator[TarMember]:
                 place=archive.place,
                 offset=header.offset_data,
                 unpacked_from=archive.size if tar.compressed else 0,
+                link=not header.isreg(),
             )
 
 
@@ -140,7 +144,7 @@ def _decompressed(place: Place, size: int) -> IO[bytes]:
     copy = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  # It outlives this call.
     with _opened(place) as tar, suppress(*DAMAGE, UnreadableImage):
         for header in tar.files(size):
-            readable = header.size <= MAX_IMAGE_BYTES and not header.issparse()
+            readable = header.isreg() and header.size <= MAX_IMAGE_BYTES and not header.issparse()
             if readable and is_image_name(header.name):
                 copy.seek(header.offset_data)
                 end = header.offset_data + header.size
