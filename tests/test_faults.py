@@ -21,7 +21,7 @@ from monitor.settings import RetentionSettings
 from storage import history, tables
 from storage.database import Database
 from storage.records import ImageResult
-from tests.helpers import figures, stored, unavailable, wait_for, window_result
+from tests.helpers import figures, stored, unavailable, wait_for, window_result, write_digits
 
 IMAGES = "/api/v1/streams/s/images"
 
@@ -252,7 +252,7 @@ if "run" in sys.orig_argv:
 
 
 def test_a_device_out_of_memory_is_waited_for_and_one_that_gives_nan_stops_the_daemon(
-    watch, incoming, db, sample, tmp_path
+    watch, incoming, db, tmp_path
 ):
     def set_fault(fault):
         (tmp_path / "next-fault").write_text(fault)
@@ -264,13 +264,13 @@ def test_a_device_out_of_memory_is_waited_for_and_one_that_gives_nan_stops_the_d
     path = os.pathsep.join(filter(None, (str(tmp_path / "site"), os.getenv("PYTHONPATH"))))
     daemon = watch("--window", 100, environment={"PYTHONPATH": path})
     set_fault("0")
-    drop(sample.paths[:100], incoming)
+    write_digits(incoming, 100)
     daemon.wait_for_complaint("no memory for even one image")
     set_fault("7")
     daemon.wait_for_scored(100)
     daemon.wait_for_metric("ready", 1)
     set_fault("nan")
-    drop(sample.paths[100:], incoming)
+    write_digits(incoming, 100, start=100)
     assert "the model returned NaN" in daemon.last_words()
     watch("--window", 100).wait_for_scored(200)
     assert [(each.images, each.unreadable) for each in windows(db, "default")] == [(100, 0)] * 2
