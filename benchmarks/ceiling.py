@@ -15,22 +15,23 @@ from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.views import DRAWS, simclr_views
 from monitor.scoring.lanes import Lanes
 from monitor.scoring.passes import Passes
+from monitor.sources.files import read_file
 from monitor.sources.item import Item
 
 TIMED_BATCHES = 8
 
 
-def _decode(preprocessing: Preprocessing, item: Item) -> None:
-    decode(item.read(), preprocessing)
+def _decode(preprocessing: Preprocessing, path: str) -> None:
+    decode(read_file(path), preprocessing)
 
 
-def decoding_seconds(items: Sequence[Item], preprocessing: Preprocessing) -> float:
+def decoding_seconds(paths: Sequence[str], preprocessing: Preprocessing) -> float:
     """With a process a core, and no pixels handed back."""
     with ProcessPoolExecutor(usable_cores(), get_context("fork")) as pool:
         work = partial(_decode, preprocessing)
-        list(pool.map(work, items[: usable_cores()]))
-        chunk = max(1, len(items) // usable_cores() // 32)
-        return timed(lambda: list(pool.map(work, items, chunksize=chunk)))
+        list(pool.map(work, paths[: usable_cores()]))
+        chunk = max(1, len(paths) // usable_cores() // 32)
+        return min(timed(lambda: list(pool.map(work, paths, chunksize=chunk))) for _ in range(3))
 
 
 def passes_seconds(lanes: Lanes, items: Sequence[Item], preprocessing: Preprocessing) -> float:

@@ -1,9 +1,11 @@
 """Files to estimate: ours against the plain pipeline, alternating in one run."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import click
@@ -11,16 +13,17 @@ import click
 from benchmarks.ceiling import decoding_seconds, passes_seconds
 from benchmarks.plain import plain_top1
 from monitor.bundle.bundle import load_bundle
+from monitor.cli import ALLOCATIONS_A_COLLECTION
 from monitor.reporting import table
 from monitor.scorer import Scorer
 from monitor.scoring.audit import FIRST_IMAGES
 from monitor.settings import WindowSettings
-from monitor.sources.files import list_images
+from monitor.sources.files import file_item, find_images, list_images
 from monitor.windowing import split_into_windows
 
 
 def our_top1(scorer: Scorer, folder: Path, limit: int) -> float:
-    measured = scorer.measure(list_images([folder])[:limit])
+    measured = scorer.measure(starmap(file_item, find_images([folder])[:limit]))
     results = [scorer.score(each).result for each in split_into_windows(measured, WindowSettings())]
     return statistics.mean(
         r.contrastive_accuracy for r in results if r.contrastive_accuracy is not None
@@ -34,7 +37,7 @@ def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
     loaded = load_bundle(bundle)
     starts["plain"] = time.perf_counter() - started
     preprocessing = loaded.classifier.architecture.preprocessing
-    decoding = decoding_seconds(items, preprocessing)
+    decoding = decoding_seconds([item.path for item in items], preprocessing)
     for name in ("contrastive", "fused"):
         started = time.perf_counter()
         scorers[name] = Scorer(loaded, estimator=name)
@@ -63,14 +66,14 @@ def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
             *(name, f"{len(items) / took:.1f}", f"{median['plain'] / took:.2f}x"),
             f"{len(items) / ceilings[name]:.1f}" if name in ceilings else "",
             f"{ceilings[name] / took:.0%}" if name in ceilings else "",
-            *(f"{starts[name]:.1f} s", f"{top1[name]:.3f}"),
+            *(f"{starts[name]:.1f} s", f"{top1[name]:.3f}", str(scorers.get(name, device))),
         )
         for name, took in median.items()
     ]
-    headers = ("pipeline", "images/s", "speed", "ceiling", "of it", "start-up", "SimCLR top-1")
+    headers = ("pipeline", "images/s", "speed", "ceiling", "of it", "start-up", "top-1", "on")
     return (
-        f"{len(items)} images of {statistics.mean(each.size for each in items):,.0f} bytes on "
-        f"{scorers['fused']}, median of {rounds}\n"
+        f"{len(items)} images of {statistics.mean(each.size for each in items):,.0f} bytes, "
+        f"median of {rounds}\n"
         f"Decoding alone: {len(items) / decoding:.0f} images/s\n{table(headers, rows)}"
     )
 
@@ -81,6 +84,7 @@ def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
 @click.option("--limit", default=10_000, show_default=True, help="Images a round.")
 @click.option("--rounds", default=3, show_default=True)
 def main(bundle: Path, folder: Path, limit: int, rounds: int) -> None:
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)  # As the command does.
     click.echo(race(bundle, folder, limit, rounds))
 
 

@@ -19,10 +19,11 @@ from monitor.estimators.softmax import softmax
 from monitor.imaging.loading import Batch, load_batches
 from monitor.imaging.look import typical
 from monitor.models.device import pick_device
-from monitor.scoring.lanes import Lanes, leaving_cores_free
+from monitor.scoring.lanes import Lanes
 from monitor.scoring.passes import Passes
 from monitor.scoring.quickest import on_probe, quickest
 from monitor.scoring.signals import NOT_FINITE
+from monitor.scoring.threads import leaving_cores_free
 from monitor.scoring.top1 import Evidence
 from monitor.scoring.window import Measured, Window
 from monitor.settings import MIN_IMAGES, Precision

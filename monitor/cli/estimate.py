@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from monitor.cli import options
 from monitor.progress import progress_bar
 from monitor.reporting import WINDOW_HEADERS, SafeCsv, percent, table, window_cells, window_record
 from monitor.settings import MAX_WINDOW, Precision, WindowSettings
-from monitor.sources.files import list_images
+from monitor.sources.files import file_item, find_images
 
 PREDICTION_COLUMNS = (
     "path",
@@ -48,17 +49,18 @@ def command(
     paths: tuple[Path, ...],
 ) -> None:
     """Estimate accuracy on images and folders, taken in name order. Stores nothing."""
-    items = list_images(paths)
+    files = find_images(paths)
 
     from monitor.bundle.bundle import load_bundle
     from monitor.scorer import Scorer
     from monitor.windowing import split_into_windows
 
     scorer = Scorer(load_bundle(bundle, code), device, estimator, precision=precision or "auto")
-    windows = split_into_windows(scorer.measure(items), WindowSettings(size=window or MAX_WINDOW))
+    measured = scorer.measure(starmap(file_item, files))
+    windows = split_into_windows(measured, WindowSettings(size=window or MAX_WINDOW))
     rows, class_rows = [], []
     with ExitStack() as stack:
-        bar = stack.enter_context(progress_bar("Scoring", len(items), "image", delay=2))
+        bar = stack.enter_context(progress_bar("Scoring", len(files), "image", delay=2))
         per_image = None
         if predictions:
             file = stack.enter_context(predictions.open("w", encoding="utf-8", newline=""))

@@ -62,7 +62,8 @@ def decode_all(
                 signal.alarm(PATIENCE_SECONDS)
                 opened = open_image(data)
                 shape = opened.size
-                signal.alarm(PATIENCE_SECONDS + shape[0] * shape[1] // PIXELS_A_SECOND)
+                if longer := shape[0] * shape[1] // PIXELS_A_SECOND:
+                    signal.alarm(PATIENCE_SECONDS + longer)
                 buffer += decode_opened(opened, preprocessing)
         except UnreadableImage as failure:
             error = str(failure)

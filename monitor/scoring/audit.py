@@ -8,7 +8,6 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.imaging.seeding import Hashes
 from monitor.scoring.signals import Floats
 
 log = logging.getLogger(__name__)
@@ -28,11 +27,20 @@ class Audit:
         self.trusts = True
         self._lead_errors: deque[float] = deque(maxlen=LEADS_REMEMBERED)
         self._drifts: deque[float] = deque(maxlen=DRIFTS_REMEMBERED)
-        self._least_lead = 0.0
+        self._least_lead, self._unsampled = 0.0, 0
         self._lock = threading.Lock()
 
-    def sample(self, hashes: Hashes) -> NDArray[np.bool_]:
-        return np.asarray((hashes % ONE_IN == 0) | (len(self._drifts) < FIRST_IMAGES))
+    def sample(self, images: int) -> int:
+        """How many of a batch to compare. Light models take few calls of many images each."""
+        if len(self._drifts) < FIRST_IMAGES:
+            return images
+        count = min(images, FIRST_IMAGES)
+        with self._lock:
+            self._unsampled += images
+            if self._unsampled < ONE_IN * count:
+                return 0
+            self._unsampled = 0
+        return count
 
     def close_calls(self, logits: Floats) -> NDArray[np.bool_]:
         return np.asarray(_lead(logits, _top_two(logits)) <= self._least_lead)

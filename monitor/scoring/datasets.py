@@ -11,8 +11,9 @@ from monitor.errors import MonitorError
 from monitor.imaging.ops import to_images, to_pixels
 from monitor.imaging.preprocessing import Pixels
 from monitor.models.device import batch_size_for
-from monitor.scoring.lanes import Lanes, leaving_cores_free
+from monitor.scoring.lanes import Lanes
 from monitor.scoring.signals import NOT_FINITE, Labelled, Signals
+from monitor.scoring.threads import leaving_cores_free
 
 
 def score_rows(

@@ -5,12 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 from monitor.errors import MonitorError, Unavailable
 from monitor.imaging.preprocessing import Pixels
@@ -25,7 +22,7 @@ log = logging.getLogger(__name__)
 
 Thing = TypeVar("Thing")
 Result = TypeVar("Result")
-BATCHES_A_LANE = 4
+BATCHES_A_LANE = 3
 """Enough to work on while the reader sums up a window."""
 
 
@@ -83,20 +80,3 @@ class Lanes:
                     "%s is out of memory; batches are now of %d", self.device, self.batch_size
                 )
         return parts[0] if len(parts) == 1 else Signals.join(parts)
-
-
-@contextmanager
-def leaving_cores_free() -> Iterator[None]:
-    """The cores are busy with lanes and decoders, and a small sum would wait for a turn on each."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

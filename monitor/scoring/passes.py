@@ -88,17 +88,18 @@ class Passes:
     def _rechecked(self, rough: Signals, images: Tensor) -> Signals:
         """Close calls are decided in float32, and a sample shows how far off bfloat16 is."""
         assert self.audit
-        sampled = self.audit.sample(rough.hashes)
-        rows = np.flatnonzero(sampled | self.audit.close_calls(rough.logits))
+        sampled, again = self.audit.sample(len(rough)), self.audit.close_calls(rough.logits)
+        again[:sampled] = True
+        rows = np.flatnonzero(again)
         if not len(rows):
             return rough
         logits, embeddings, _ = (each.cpu().numpy() for each in self.exact.model(images[rows]))
         self.audit.compare_logits(rough.logits[rows], logits)
-        if sampled.any():
-            witness = self.exact.witnessed(images[np.flatnonzero(sampled)]).cpu().numpy()
+        if sampled:
+            witness = self.exact.witnessed(images[:sampled]).cpu().numpy()
             self.audit.compare_directions(
-                (rough.embeddings[sampled], embeddings[sampled[rows]]),
-                (rough.witness[sampled], witness),
+                (rough.embeddings[:sampled], embeddings[:sampled]),
+                (rough.witness[:sampled], witness),
             )
         # Which images get a second look depends on those before them, so it changes no other row.
         wrong, mended = logits.argmax(1) != rough.predicted[rows], rough.logits.copy()

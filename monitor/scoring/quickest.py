@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
@@ -22,15 +23,16 @@ from monitor.models.witness import Witness
 from monitor.scoring.audit import Audit
 from monitor.scoring.passes import Models, Passes
 from monitor.scoring.signals import Signals
+from monitor.scoring.threads import leaving_cores_free
 from monitor.settings import Precision
 
 log = logging.getLogger(__name__)
 
 GPU_LANES = 2
 """So that the card works on one batch while another is copied."""
-BATCH_SECONDS = 0.06
+BATCH_SECONDS = 0.15
 """On a CPU a batch doubles until it takes this long. At a run's end, cores wait for the last."""
-MIN_GAIN, TRIES = 1.05, 4
+TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,12 @@ def quickest(
     tried = precision == "auto" and has_fast_bfloat16(device) and _rough_runs(first, size)
     rough, seconds = first.rough if tried else None, partial(_seconds, first, size)
     batch_size = batch_size_for(device, size)
-    if device.type == "cpu":
-        batch_size = _short_batch(partial(seconds, rough or first.exact), batch_size)
-    gains = rough and _gains(partial(seconds, count=batch_size), first.exact, rough)
+    with leaving_cores_free() if len(lanes) > 1 else nullcontext():
+        if device.type == "cpu":
+            batch_size = _short_batch(partial(seconds, rough or first.exact), batch_size)
+        # Larger batches would only make the start slower.
+        count = batch_size if batch_size > 8 else 2
+        gains = rough and _gains(partial(seconds, count=count), first.exact, rough)
     audit = Audit() if gains else None
     return Plan([replace(each, audit=audit) for each in lanes], batch_size, runtime)
 
@@ -132,14 +137,16 @@ def _rough_runs(passes: Passes, size: int) -> bool:
 
 
 def _seconds(passes: Passes, size: int, models: Models, count: int) -> float:
-    started = time.perf_counter()
+    started, worked = time.perf_counter(), time.process_time()
     try:
         on_probe(passes, size, models, count)
     except (RuntimeError, MonitorError) as error:
         if is_out_of_memory(error):
             return math.inf
         raise
-    return time.perf_counter() - started
+    seconds = time.perf_counter() - started
+    # On a busy machine, the wait for a core says nothing of the model.
+    return min(seconds, time.process_time() - worked) if passes.device.type == "cpu" else seconds
 
 
 def _short_batch(seconds: Callable[[int], float], most: int) -> int:
@@ -151,10 +158,10 @@ def _short_batch(seconds: Callable[[int], float], most: int) -> int:
 
 
 def _gains(seconds: Callable[[Models], float], exact: Models, rough: Models) -> bool:
-    """A busy machine only ever adds time, so each side counts with its best."""
+    """Noise only ever adds time, so each side counts with its best."""
     best = np.array([seconds(exact), seconds(rough)])
     for _ in range(TRIES):
         best = np.minimum(best, [seconds(exact), seconds(rough)])
-        if best[0] >= MIN_GAIN * best[1]:
+        if best[1] < best[0] or best[0] == math.inf:
             return True
     return False

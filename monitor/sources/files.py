@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 from monitor.errors import MonitorError
@@ -153,21 +154,27 @@ def real_path(path: Path) -> str:
     return os.path.realpath(path) if path.is_dir() else str(path.parent.resolve() / path.name)
 
 
-def list_images(paths: Iterable[Path]) -> list[FileItem]:
-    """The files that were named and the images under the folders, each once, in name order."""
-    found: dict[str, FileItem] = {}
+def find_images(paths: Iterable[Path]) -> list[tuple[str, str, str]]:
+    """The files that were named and the images under the folders, each once, in name order.
+
+    They are arguments for `file_item`, which can then run while earlier images are scored.
+    """
+    found: dict[str, tuple[str, str, str]] = {}
     for path in sorted(paths):
-        real = real_path(path)
+        real, given = real_path(path), str(path)
         if path.is_dir():
             names = walk_images(real)
             if not names:
                 raise MonitorError(f"no images in {path} (looked for .jpg, .png and the like)")
             for name in names:
-                file = f"{real}/{name}"
-                folder = os.path.join(path, top_folder(name)).rstrip("/")
-                found.setdefault(file, file_item(file, f"{path}/{name}", folder))
+                file, folder = f"{real}/{name}", f"{given.rstrip('/')}/{top_folder(name)}"
+                found.setdefault(file, (file, f"{given}/{name}", folder.rstrip("/")))
         elif path.is_file():
-            found.setdefault(real, file_item(real, str(path)))
+            found.setdefault(real, (real, given, ""))
         else:
             raise MonitorError(f"no such file or folder: {path}")
     return list(found.values())
+
+
+def list_images(paths: Iterable[Path]) -> list[FileItem]:
+    return list(starmap(file_item, find_images(paths)))
