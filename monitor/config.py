@@ -58,8 +58,7 @@ def load_settings(flags: Flags) -> Settings:
     folder = path.parent if path else Path()
     variables = apply_environment(document, os.environ)
     # These are checked before the flags join, so that a complaint names where the bad value is.
-    origin = ", ".join([str(path), *variables] if path else variables)
-    place = locate(database := _validate(document, folder, origin).db)
+    place = locate(database := _validate(document, folder, path, variables).db)
     in_file = isinstance(place, Path) and "MONITOR_DB" not in variables
     document["db"] = str(folder / str(place)) if in_file else database
     document |= _given(db=flags.db)
@@ -92,7 +91,7 @@ def load_settings(flags: Flags) -> Settings:
                 **stream.get("alerts", {}),
                 **_given(accuracy_below=flags.accuracy_below),
             }
-    return _validate(document, folder, "the command line")
+    return _validate(document, folder, "the command line", {})
 
 
 def _read(path: Path) -> Table:
@@ -115,11 +114,16 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     )
 
 
-def _validate(document: Table, folder: Path, origin: str) -> Settings:
+def _validate(
+    document: Table, folder: Path, origin: Path | str | None, variables: dict[str, str]
+) -> Settings:
     try:
         return Settings.model_validate(document, context={"folder": folder})
     except ValidationError as error:
-        raise MonitorError(f"{origin}: {describe_invalid(error)}") from error
+        at = {each["loc"][:1] for each in error.errors()}
+        suspects = [origin, *(name for name, key in variables.items() if at & {(), (key,)})]
+        named = ", ".join(map(str, filter(None, suspects)))
+        raise MonitorError(f"{named}: {describe_invalid(error)}") from error
 
 
 def _given(**values: Any) -> Table:

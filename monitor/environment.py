@@ -13,9 +13,9 @@ TEXT_KEYS = ("token", "key", "field", "group", "bundle", "watch")
 """These stay text even when they look like a number."""
 
 
-def apply_environment(document: dict[str, Any], environment: Mapping[str, str]) -> list[str]:
-    """In place. Returns the names of the variables that were used."""
-    used = []
+def apply_environment(document: dict[str, Any], environment: Mapping[str, str]) -> dict[str, str]:
+    """In place. Returns the variables that were used, each with the top key that it is under."""
+    used = {}
     for variable, text in sorted(environment.items()):
         *tables, last = keys = variable.removeprefix(PREFIX).lower().split("__")
         # Kubernetes and systemd set MONITOR_ variables of their own; compose sets empty ones.
@@ -30,7 +30,7 @@ def apply_environment(document: dict[str, Any], environment: Mapping[str, str]) 
                 raise MonitorError(f"{variable}: {name} is not a table")
         is_literal = re.fullmatch(r"true|false|0|[1-9]\d*", text) and last not in TEXT_KEYS
         table[_spelling(last, table)] = json.loads(text) if is_literal else text
-        used.append(variable)
+        used[variable] = keys[0]
     return used
 
 

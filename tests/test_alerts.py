@@ -136,12 +136,15 @@ def test_a_backlog_fires_while_it_grows_and_not_for_a_burst_that_drains():
     assert "F" not in trace(*[0] * 10, *range(5000, 1000, -200))
 
 
+FIRST, SECOND = ({"text": text, "link": ""} for text in ("first", "second"))
+
+
 @pytest.fixture
 def courier_to(database):
     with database.writing() as connection:
         stream = history.ensure_stream(connection, "m", "s")
-        for number in (1, 2):
-            alerting.enqueue(connection, stream, "webhook:x", {"number": number})
+        for message in (FIRST, SECOND):
+            alerting.enqueue(connection, stream, "webhook:x", message)
     return lambda url, clock: Courier(database, [stream.id], WebhookChannel("x", url), clock)
 
 
@@ -155,7 +158,7 @@ def test_delivery_waits_out_an_outage_and_keeps_the_order(courier_to, receiver):
     now[0] = 1
     while courier.deliver_next():
         pass
-    assert receiver.messages == [{"number": 1}, {"number": 2}]
+    assert receiver.messages == [FIRST, SECOND]
     assert courier.pending == 0
 
 
@@ -165,7 +168,7 @@ def test_a_message_that_is_rejected_does_not_block_the_next(courier_to, receiver
     courier.deliver_next()
     receiver.status = 200
     courier.deliver_next()
-    assert receiver.messages == [{"number": 2}]
+    assert receiver.messages == [SECOND]
 
 
 def test_a_receiver_that_is_down_loses_nothing_and_its_url_is_not_logged(courier_to, caplog):
@@ -191,7 +194,7 @@ def test_a_message_is_not_sent_again_while_its_delivery_cannot_be_recorded(
             with pytest.raises(StorageError):
                 courier.deliver_next()
     assert not courier.deliver_next()
-    assert (receiver.messages, courier.pending) == ([{"number": 1}, {"number": 2}], 0)
+    assert (receiver.messages, courier.pending) == ([FIRST, SECOND], 0)
 
 
 def test_a_change_that_is_stored_again_is_told_once(database):

@@ -108,12 +108,8 @@ def test_an_attached_model_predicts_as_it_does_alone(attached, model, tmp_path):
 
 
 def test_the_bundle_of_a_function_holds_onnx_and_no_code(attached):
-    assert {path.suffix for path in attached.iterdir()} == {
-        ".json",
-        ".safetensors",
-        ".png",
-        ".onnx",
-    }
+    kinds = {path.suffix or path.name for path in attached.iterdir()}
+    assert kinds == {".json", ".safetensors", ".png", ".onnx", ".lock"}
     script = "import sys; from monitor import api; api.load(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, attached], text=True).split()
     assert "onnxruntime" in loaded
@@ -257,7 +253,8 @@ def test_paths_pictures_and_tensors_give_the_commands_estimate(attached, tmp_pat
     paths = write_digits(tmp_path, 80, severity=0.5)
     (expected,) = json_lines("estimate", "--bundle", attached, "--json", tmp_path)
     pictures = [Image.open(path) for path in paths]
-    tensors, loaded = torch.stack([pil_to_tensor(each) for each in pictures]), api.load(attached)
+    tensors = torch.stack([pil_to_tensor(each) for each in pictures])
+    loaded = api.load(attached, precision="fp32")
     results = [
         *map(loaded.estimate, (tmp_path, paths, iter(pictures), tensors, list(tensors / 255))),
         loaded.estimate(as_input(pictures), preprocessed=True),

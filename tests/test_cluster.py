@@ -56,9 +56,8 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def remote(cluster, bundle):
     cluster.staff(2)
-    with closing(
-        ClusterScorer(Settings(scheduler=cluster.address), ModelSettings(bundle=bundle), 60)
-    ) as scorer:
+    settings = Settings(scheduler=cluster.address, precision="fp32")
+    with closing(ClusterScorer(settings, ModelSettings(bundle=bundle), 60)) as scorer:
         yield scorer
 
 

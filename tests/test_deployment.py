@@ -176,7 +176,7 @@ def test_the_environment_is_between_the_file_and_the_flags(configure, tmp_path, 
     assert (stream.window.size, stream.alerts.no_data, settings.device) == (70, None, "cpu")
     assert {name: each.url.host for name, each in settings.webhooks.items()} == {"On-Call": "new"}
     monkeypatch.setenv("MONITOR_TOKEN", "s3cret")
-    with pytest.raises(MonitorError, match=r"MONITOR_TOKEN.*16 or more") as caught:
+    with pytest.raises(MonitorError, match=r"toml, MONITOR_TOKEN: .*16 or more") as caught:
         load_settings(flags)
     assert "s3cret" not in str(caught.value)
 

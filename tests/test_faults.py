@@ -117,7 +117,7 @@ def test_a_restart_of_postgres_shows_with_no_images_and_a_takeover_stops_the_dae
     assert post(daemon, sample.paths[:150]) == 202
     daemon.wait_for_scored(100)
     with postgres.away():
-        daemon.wait_for_complaint("database postgresql://monitor")
+        daemon.wait_for_complaint("database postgresql://127.0.0.1")
         assert "s3cret" not in daemon.get("/readyz").text
     daemon.wait_for_metric("ready", 1)
     assert post(daemon, sample.paths[150:]) == 202

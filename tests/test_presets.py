@@ -85,7 +85,7 @@ def test_a_rotation_bundle_is_evaluated_with_its_own_estimator(rotation_bundle, 
     summary = json.loads((rotation_bundle / "manifest.json").read_text())["calibration"]
     assert (summary["shifts"], summary["group_size"]) == ("digits", 32)
     assert next(each["r"] for each in summary["estimators"] if each["name"] == "rotation") > 0.7
-    assert not list(rotation_bundle.glob(".*"))
+    assert [path.name for path in rotation_bundle.glob(".*")] == [".lock"]
     write_labelled(production_digits(), tmp_path)
     (record,) = json_lines("evaluate", "--bundle", rotation_bundle, "--json", tmp_path)
     assert record["estimators"]["rotation"]["mae"] < 0.06

@@ -108,7 +108,7 @@ def test_blank_frames_and_noise_read_low_and_out_of_range(score, level, spread):
 def test_blank_frames_read_low_under_any_estimator(scorer, window_of):
     window = window_of([Image.new("L", (20, 20), level) for level in range(100)])
     for name in set(ESTIMATORS) - {"rotation"}:
-        result = Scorer(scorer.bundle, estimator=name).score(window).result
+        result = Scorer(scorer.bundle, estimator=name, precision="fp32").score(window).result
         assert result.out_of_range
         assert result.estimated_accuracy < 0.5
 

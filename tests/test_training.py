@@ -39,7 +39,8 @@ def test_train_ends_with_a_calibrated_bundle_and_prints_its_quality(training):
     assert float(r) > 0.5
     assert 0 < float(re.search(r"fused +\S+ +(\S+)", done.stdout)[1]) < float(error) / 2
     assert "Witness: a small CNN at 20 px, trained locally" in done.stdout
-    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors", ".png"}
+    kinds = {path.suffix or path.name for path in out.iterdir()}
+    assert kinds == {".json", ".safetensors", ".png", ".lock"}
 
 
 def test_calibrating_on_the_training_folder_uses_only_the_held_out_images(bundle, copy, labelled):
