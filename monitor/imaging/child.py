@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from monitor.allocator import reuse_freed_memory
 from monitor.sources.item import UnreadableImage
 
 PATIENCE_SECONDS = 10
@@ -16,6 +17,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    reuse_freed_memory()
     with suppress(EOFError, ConnectionError), Connection(int(sys.argv[1])) as parent:
         parent.send("ready")
         while True:

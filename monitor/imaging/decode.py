@@ -35,7 +35,8 @@ def decode(data: bytes, preprocessing: Preprocessing) -> bytes:
 
 def decode_opened(image: Image.Image, preprocessing: Preprocessing) -> bytes:
     if preprocessing.reduced_decoding:
-        side = int(np.max(preprocessing.resize or preprocessing.size))
+        sides = preprocessing.resize or preprocessing.size
+        side = sides if isinstance(sides, int) else max(sides)
         image.draft(None, (side, side))
     return render(image, preprocessing)
 

@@ -21,12 +21,6 @@ from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import UnreadableImage
 
 Result = TypeVar("Result")
-ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each batch's arrays back to the kernel, and fault them in again.
-    "MALLOC_TRIM_THRESHOLD_": str(2**25),
-    "MALLOC_MMAP_THRESHOLD_": str(2**24),
-}
 
 
 class _Died(UnreadableImage):
@@ -42,7 +36,7 @@ class _Child:
                 [sys.executable, "-P", "-m", child.__name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdout=subprocess.DEVNULL,
-                env=os.environ | ENVIRONMENT | {"PYTHONPATH": paths},
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": paths},
             )
         try:
             self._pipe.recv()

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import torch
 
+from monitor.allocator import reuse_freed_memory
 from monitor.errors import MonitorError, Unavailable
 from monitor.imaging.preprocessing import Pixels
 from monitor.imaging.seeding import Hashes, content_hashes
@@ -28,6 +29,7 @@ BATCHES_A_LANE = 3
 
 class Lanes:
     def __init__(self, plan: Plan) -> None:
+        reuse_freed_memory()
         self.plan, self.batch_size, self.device = plan, plan.batch_size, plan.lanes[0].device
         self._process, self._own = os.getpid(), threading.local()
         self._pool = ThreadPoolExecutor(len(plan.lanes), thread_name_prefix="lane")
