@@ -31,7 +31,7 @@ from monitor.models.tasks.base import TaskSettings
 from monitor.models.tasks.simclr import TEMPERATURE, SimClr, info_nce
 from monitor.recipe import TASK_WEIGHT
 from monitor.reporting import table
-from monitor.scoring.datasets import score_rows
+from monitor.scoring.datasets import score_sets
 from monitor.scoring.lanes import Lanes
 from monitor.scoring.quickest import quickest
 from monitor.sources.labelled import list_labelled
@@ -112,8 +112,8 @@ def calibration(bundle: Bundle, data: Dataset, device: torch.device) -> Sides:
                 output.cpu()
 
     def ours() -> None:
-        for shift, rows in zip(shifts, sets, strict=True):
-            score_rows(lanes, data, rows, shift.apply)
+        changes = [shift.apply for shift in shifts]
+        score_sets(lanes, data, list(zip(sets, changes, strict=True)))
 
     return plain, ours
 
@@ -135,7 +135,7 @@ def race(bundle: Path, folder: Path, limit: int) -> str:
 @click.command(help=__doc__)
 @click.argument("bundle", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
-@click.option("--limit", default=11_200, show_default=True, help="Labelled images a round.")
+@click.option("--limit", default=10_000, show_default=True, help="Labelled images a round.")
 def main(bundle: Path, folder: Path, limit: int) -> None:
     click.echo(race(bundle, folder, limit))
 

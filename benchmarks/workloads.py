@@ -71,7 +71,7 @@ WORKLOADS = {
 }
 PARTS = ("speed", "same_answer", "teaching", "memory", "interfaces")
 COMPARED = {"lenet5": 10_000, "densenet40": 2000, "resnet18": 1000, "resnet50": 500}
-TAUGHT = {"lenet5": 11_200, "resnet18": 112}
+TAUGHT = {"lenet5": 10_000, "resnet18": 112}
 
 
 def _run(module: str, *arguments: object) -> bool:

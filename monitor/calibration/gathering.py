@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import torch
@@ -21,7 +20,7 @@ from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.models.witness import Witness
 from monitor.progress import progress_bar
-from monitor.scoring.datasets import score_rows
+from monitor.scoring.datasets import score_rows, score_sets
 from monitor.scoring.lanes import Lanes
 from monitor.scoring.passes import Models, Passes
 from monitor.scoring.quickest import quickest
@@ -92,18 +91,21 @@ def gather(
     lanes = Lanes(quickest(classifier, witness, device))
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
     plans = preset.draw(shifts, random, compound=witness.spec.kind == "local")
-    total = len(bank_rows) + len(held_out) + (len(plans) + len(FOREIGN)) * size
+    changes = [*(shift.apply for shift in plans), *FOREIGN.values()]
+    drawn = [(random.choice(len(held_out), size, replace=False), each) for each in changes]
+    total = len(bank_rows) + len(held_out) + len(drawn) * size
     with progress_bar("Calibrating", total, "image") as bar:
-        score = partial(score_rows, lanes, advance=bar.update)
-        bank, clean = score(teaching, bank_rows), score(held_out, np.arange(len(held_out)))
-        pools = []
-        for shift in plans:
-            rows = random.choice(len(held_out), size, replace=False)
-            pools.append(Pool(score(held_out, rows, shift.apply), rows, shift.families))
-        for name, make in FOREIGN.items():
-            rows = random.choice(len(held_out), size, replace=False)
-            foreign = Labelled(score(held_out, rows, make).signals, np.full(size, NO_CLASS))
-            pools.append(Pool(foreign, rows, (name,)))
+        bank = score_rows(lanes, teaching, bank_rows, advance=bar.update)
+        unchanged = (np.arange(len(held_out)), None)
+        clean, *changed = score_sets(lanes, held_out, [unchanged, *drawn], bar.update)
+    changed[len(plans) :] = [
+        Labelled(each.signals, np.full(size, NO_CLASS)) for each in changed[len(plans) :]
+    ]
+    families = [*(shift.families for shift in plans), *((name,) for name in FOREIGN)]
+    pools = [
+        Pool(images, rows, names)
+        for images, (rows, _), names in zip(changed, drawn, families, strict=True)
+    ]
     look = typical(looks_of(held_out.pixels(first)))
     return Material(witness, bank, clean, pools, preset, look)
 

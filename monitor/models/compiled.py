@@ -20,6 +20,8 @@ from monitor.models.adapters.runner import Answer, Runner
 
 MAX_AT_ONCE = 64
 """Batches run in powers of two up to this, since kernels are made and kept for each size."""
+MAX_VALUES_AT_ONCE = 4 * 3 * 224**2
+"""Of the input. More is no faster, and each lane keeps room for its largest."""
 
 
 def compile_trunk(trunk: nn.Module, lanes: int, *, any_size: bool) -> tuple[nn.Module, nn.Module]:
@@ -48,10 +50,11 @@ class _Graph:
         if precision not in (requests := vars(self._requests)):
             requests[precision] = self._compile(precision, inputs).create_infer_request()
         request, parts = requests[precision], []
+        most = min(MAX_AT_ONCE, max(MAX_VALUES_AT_ONCE // inputs[0].size, 1))
         while len(inputs):
             count = len(inputs)
             if self._model.input().partial_shape[0].is_dynamic:
-                count = min(1 << count.bit_length() - 1, MAX_AT_ONCE)
+                count = 1 << min(count, most).bit_length() - 1
             request.start_async([inputs[:count]], share_inputs=True)
             request.wait()
             parts.append([each.data.copy() for each in request.output_tensors])
