@@ -71,7 +71,7 @@ def write_archive(source: Path, count: int, out: Path) -> Path:
     return out
 
 
-def backfill_seconds(url: str, scorer: Scorer, archive: Path, thumbnails: int = 0) -> float:
+def backfill_seconds(url: str, scorer: Scorer, archive: Path | str, thumbnails: int = 0) -> float:
     """Within this process, so with no start-up."""
     with Database(url) as database:
         started = time.perf_counter()

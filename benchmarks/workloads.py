@@ -72,6 +72,11 @@ WORKLOADS = {
 PARTS = ("speed", "same_answer", "teaching", "memory", "interfaces")
 COMPARED = {"lenet5": 10_000, "densenet40": 2000, "resnet18": 1000, "resnet50": 500}
 TAUGHT = {"lenet5": 10_000, "resnet18": 112}
+# What does not depend on the model is measured once, with the lightest.
+INTERFACES = {
+    "lenet5": ("api", "backfill", "sources", "serving", "commands", "idle"),
+    "resnet18": ("api", "backfill", "s3", "sources"),
+}
 
 
 def _run(module: str, *arguments: object) -> bool:
@@ -110,9 +115,7 @@ def main(data: Path, work: Path, names: tuple[str, ...], parts: tuple[str, ...])
         }
         if name in TAUGHT:
             runs["teaching"] = (sets[0], "--limit", TAUGHT[name])
-            # What does not depend on the model is measured once, with the lightest.
-            scoring = ("--part", "api", "--part", "backfill", "--part", "sources")
-            runs["interfaces"] = (images, *(() if name == "lenet5" else scoring))
+            runs["interfaces"] = (images, *(f"--part={each}" for each in INTERFACES[name]))
         if name == "resnet50":
             runs["memory"] = (images,)
         for part in (each for each in parts or PARTS if each in runs):

@@ -12,6 +12,7 @@ from benchmarks.interfaces.bench import Bench, Figure, Sizes
 PARTS: dict[str, Callable[[Bench], Iterable[Figure]]] = {
     "api": throughput.api,
     "backfill": throughput.backfill,
+    "s3": throughput.s3,
     "sources": throughput.sources,
     "serving": serving.figures,
     "commands": commands.figures,

@@ -1,8 +1,11 @@
-"""The real daemon and a real Redis, on this machine."""
+"""The real daemon, Redis and MinIO, on this machine."""
 
+import os
 import re
+import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +14,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 import click
 import psutil
@@ -104,13 +108,35 @@ def ready_daemon(folder: Path, bundle: Path, config: str, top: str = "") -> Iter
         yield daemon
 
 
+def _program(name: str, part: str) -> str:
+    if not (program := shutil.which(name)):
+        raise click.ClickException(f"{name} is not installed; leave out the part `{part}`")
+    return program
+
+
 @contextmanager
 def redis_server(folder: Path) -> Iterator[str]:
     """Yields its URL."""
-    if not (program := shutil.which("redis-server")):
-        raise click.ClickException("redis-server is not installed; leave out the part `sources`")
-    socket = folder / "redis.socket"
-    command = [program, "--port", "0", "--unixsocket", str(socket), "--save", ""]
+    path, program = folder / "redis.socket", _program("redis-server", "sources")
+    command = [program, "--port", "0", "--unixsocket", str(path), "--save", ""]
     with _running(command, folder / "redis.log"):
-        wait_for(socket.exists)
-        yield f"unix://{socket}"
+        wait_for(path.exists)
+        yield f"unix://{path}"
+
+
+@contextmanager
+def minio_server(folder: Path) -> Iterator[None]:
+    """Meanwhile, `s3://` means this server."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    environment = {
+        **dict.fromkeys(("MINIO_ROOT_USER", "AWS_ACCESS_KEY_ID"), "monitor"),
+        **dict.fromkeys(("MINIO_ROOT_PASSWORD", "AWS_SECRET_ACCESS_KEY"), secrets.token_hex(8)),
+        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
+        "AWS_ENDPOINT_URL": f"http://{address}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    command = [_program("minio", "s3"), "server", "data", "--address", address, "-C", "conf"]
+    with patch.dict(os.environ, environment), _running(command, log := folder / "minio.log"):
+        wait_for(lambda: "API: " in log.read_text())
+        yield

@@ -1,14 +1,17 @@
 """Images a second through each interface, as a share of `estimate`'s on the same images."""
 
+import os
 import shutil
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+import fsspec
+
 from benchmarks.interfaces.bench import Bench, Figure, as_the_command, timed
 from benchmarks.interfaces.feeds import Feeds
-from benchmarks.interfaces.processes import Daemon, ready_daemon, redis_server
+from benchmarks.interfaces.processes import Daemon, minio_server, ready_daemon, redis_server
 from benchmarks.scale import backfill_seconds, write_tar
 from monitor.api import load
 from monitor.in_order import in_chunks
@@ -30,20 +33,36 @@ def api(bench: Bench) -> Iterator[Figure]:
 
 
 def backfill(bench: Bench) -> Iterator[Figure]:
-    folder, thumbnails = bench.folder("backfill"), Settings().thumbnails
-    scorer = Scorer(bench.scorer.bundle, thumbnails=thumbnails > 0)
+    folder = bench.folder("backfill")
     archives = {
         "folder": bench.images,
         "tar": write_tar(((path.name, str(path)) for path in bench.paths), folder / "all.tar"),
-        "zip": Path(shutil.make_archive(str(folder / "all"), "zip", bench.images)),
+        "tar.gz": shutil.make_archive(str(folder / "all"), "gztar", bench.images),
+        "zip": shutil.make_archive(str(folder / "all"), "zip", bench.images),
     }
+    os.sync()
+    return _backfills(bench, folder, archives)
 
-    def run(archive: Path) -> float:
+
+def s3(bench: Bench) -> Iterator[Figure]:
+    with minio_server(folder := bench.folder("s3")):
+        store = fsspec.filesystem("s3")
+        store.mkdir("site")
+        store.put(f"{bench.images}/", "site/images/", recursive=True)
+        os.sync()
+        yield from _backfills(bench, folder, {"S3, an object an image": "s3://site/images"})
+
+
+def _backfills(bench: Bench, folder: Path, archives: Mapping[str, object]) -> Iterator[Figure]:
+    thumbnails = Settings().thumbnails
+    scorer = Scorer(bench.scorer.bundle, thumbnails=thumbnails > 0)
+
+    def run(name: str, archive: object) -> float:
         with as_the_command():
-            return backfill_seconds(str(folder / f"{archive.name}.db"), scorer, archive, thumbnails)
+            return backfill_seconds(str(folder / f"{name}.db"), scorer, str(archive), thumbnails)
 
-    run(bench.sample)
-    runs = {f"backfill, {kind}": partial(run, path) for kind, path in archives.items()}
+    run("warm", bench.sample)
+    runs = {f"backfill, {kind}": partial(run, kind, each) for kind, each in archives.items()}
     return _against_estimate(bench, runs)
 
 
