@@ -10,6 +10,8 @@ HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
 MIN_TO_BE_SURE = 30
 """Independent images. A few frames, each repeated, can be unlucky by more than the interval."""
+MIN_TO_CONFIRM = 200
+"""Independent images, for a low estimate to count beside another though its interval doubts it."""
 Z_90 = 1.645
 
 
@@ -17,6 +19,8 @@ class Level(Enum):
     CLEAR = auto()
     BORDERLINE = auto()
     """Not enough to fire, and not enough to resolve."""
+    DOUBTED = auto()
+    """Counts towards a run of breaches, and cannot complete it."""
     BREACH = auto()
     """Fires when it lasts."""
     CERTAIN = auto()
@@ -56,9 +60,7 @@ class AccuracyBelow:
     threshold: float
 
     def judge(self, seen: Observation) -> Verdict | None:
-        if not seen.window:
-            return None
-        return _judge_accuracy(seen.window, "the threshold", self.threshold, 0, doubt_above=1)
+        return _judge_accuracy(seen, "the threshold", self.threshold, 0, doubt_above=1)
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,15 @@ class AccuracyDrop:
         if not seen.window:
             return None
         reference = seen.window.reference_accuracy
-        return _judge_accuracy(seen.window, "the reference", reference, self.drop, reference)
+        return _judge_accuracy(seen, "the reference", reference, self.drop, reference)
 
 
 def _judge_accuracy(
-    window: WindowResult, name: str, mark: float, allowance: float, doubt_above: float
+    seen: Observation, name: str, mark: float, allowance: float, doubt_above: float
 ) -> Verdict | None:
+    """Its memory is whether the present run of low windows has one that is beyond doubt."""
+    if not (window := seen.window):
+        return None
     estimate, lower, upper = window.estimated_accuracy, window.lower, window.upper
     if estimate is None or lower is None or upper is None:
         return None
@@ -86,6 +91,8 @@ def _judge_accuracy(
         level = Level.CERTAIN if window.effective_images >= MIN_TO_BE_SURE else Level.BREACH
     elif estimate < line and upper <= doubt_above:
         level = Level.BREACH
+    elif estimate < line and window.effective_images >= MIN_TO_CONFIRM:
+        level = Level.BREACH if seen.memory else Level.DOUBTED
     elif estimate < line + margin or window.out_of_range or is_frozen(window):
         level = Level.BORDERLINE
     else:
@@ -94,6 +101,7 @@ def _judge_accuracy(
         level,
         f"estimated accuracy is {estimate:.1%} (90% interval {lower:.1%} to {upper:.1%}) "
         f"over {window.images} images; {name} is {mark:.1%}",
+        memory=float(level in (Level.BREACH, Level.CERTAIN)),
     )
 
 

@@ -32,12 +32,12 @@ class Policy:
         begun = state.breaches or state.memory
         since = state.since if begun or not verdict.memory else now
         state = replace(state, memory=verdict.memory, since=since)
-        if state.firing and verdict.level is Level.BORDERLINE:
+        if state.firing and verdict.level in (Level.BORDERLINE, Level.DOUBTED):
             return state
         if verdict.level in (Level.CLEAR, Level.BORDERLINE):
             # `since` stays, so that the message that resolves an alert can say when it began.
             return replace(state, firing=False, breaches=0, summary=verdict.summary)
-        breaches = min(state.breaches + 1, self.for_windows)
+        breaches = min(state.breaches + 1, self.for_windows - (verdict.level is Level.DOUBTED))
         certain = state.firing or verdict.level is Level.CERTAIN
         return replace(
             state,

@@ -53,6 +53,15 @@ def test_a_drop_that_the_interval_doubts_does_not_fire():
     assert firing(DROP, *[window(0.85, reach=0.12)] * 3) == "..."
 
 
+def test_one_window_of_a_low_run_must_be_beyond_doubt_if_the_others_are_large():
+    sure, doubted, healthy = window(0.89), window(0.85, reach=0.12), window(0.95)
+    assert firing(DROP, sure, doubted, doubted, healthy) == ".FF."
+    assert firing(DROP, doubted, doubted, sure) == "..F"
+    assert firing(DROP, sure, healthy, doubted, doubted) == "...."
+    small = window(0.85, reach=0.12, effective_images=150)
+    assert firing(DROP, sure, small, sure, small) == "...."
+
+
 def test_an_estimate_that_hovers_at_the_line_does_not_flap():
     assert firing(DROP, *map(window, (0.6, 0.905, 0.895, 0.91, 0.93))) == "FFFF."
 
