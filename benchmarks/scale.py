@@ -2,18 +2,19 @@
 
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tarfile
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
+import numpy as np
 
 from monitor.backfill.dating import Dating
 from monitor.backfill.listing import list_all
@@ -22,7 +23,7 @@ from monitor.bundle.bundle import load_bundle
 from monitor.reporting import table
 from monitor.scorer import Scorer
 from monitor.scoring.window import Measured
-from monitor.settings import StreamSettings
+from monitor.settings import ModelSettings, Settings, StreamSettings
 from monitor.sources.containers import Opener
 from monitor.sources.files import list_images
 from monitor.sources.item import Item
@@ -84,7 +85,7 @@ def backfill_seconds(url: str, scorer: Scorer, archive: Path | str, thumbnails: 
 
 def run_backfill(*arguments: object) -> tuple[float, int]:
     """The whole command, into a new database. Returns its seconds and its peak private MiB."""
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "monitor", "backfill", "--db", f"{folder}/monitor.db"]
         started = time.perf_counter()
         process = subprocess.Popen([*command, *map(str, arguments)], stdout=sys.stderr)
@@ -108,7 +109,7 @@ def size(bundle: Path, folder: Path, images: int, estimator: str) -> None:
     """An archive against one ten times as large."""
     runs = {}
     for count in (images, 10 * images):
-        with tempfile.TemporaryDirectory() as work:
+        with TemporaryDirectory() as work:
             archive = write_archive(folder, count, Path(work, "archive"))
             runs[count] = run_backfill("--bundle", bundle, "--estimator", estimator, archive)
     first_took, first_peak = runs[images]
@@ -122,22 +123,27 @@ def size(bundle: Path, folder: Path, images: int, estimator: str) -> None:
 @main.command()
 @click.argument("bundle", type=EXISTING)
 @click.argument("folder", type=EXISTING)
-@click.option("--rounds", default=1, show_default=True)
-def workers(bundle: Path, folder: Path, rounds: int) -> None:
+def workers(bundle: Path, folder: Path) -> None:
     """One Dask worker against two, with one thread each, once they have loaded the bundle."""
     from distributed import LocalCluster
 
-    items = list_images([folder])
-    seconds: dict[int, list[float]] = {1: [], 2: []}
-    for count in [1, 2] * rounds:
-        options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-        with LocalCluster(n_workers=count, **options) as cluster:
-            flags = ("--bundle", bundle, "--scheduler", cluster.scheduler_address)
-            run_backfill(*flags, *(item.path for item in items[:64]))
-            seconds[count].append(run_backfill(*flags, folder)[0])
-    rates = {count: len(items) / statistics.median(times) for count, times in seconds.items()}
-    rows = [(count, f"{rate:.1f}", f"{rate / rates[1]:.2f}x") for count, rate in rates.items()]
-    click.echo(table(("workers", "images/s", "speed"), rows))
+    from monitor.cluster.coordinator import ClusterScorer
+
+    items, rates = list_images([folder]), {}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    for count in (1, 2):
+        with LocalCluster(n_workers=count, **options) as cluster, TemporaryDirectory() as work:
+            settings = Settings(scheduler=(address := cluster.scheduler_address))
+            with closing(ClusterScorer(settings, ModelSettings(bundle=bundle), 60)) as scorer:
+                list(scorer.measure(items[:128]))
+                running = backfill_seconds(f"{work}/m.db", scorer, folder, settings.thumbnails)
+            whole = run_backfill("--bundle", bundle, "--scheduler", address, folder)[0]
+        rates[count] = len(items) / np.array([running, whole])
+    rows = [
+        (count, *map("{:.1f} ({:.2f}x)".format, each, each / rates[1]))
+        for count, each in rates.items()
+    ]
+    click.echo(table(("workers", "images/s", "with the command's start"), rows))
 
 
 class _Instant(Scorer):
@@ -159,7 +165,7 @@ def coordinator(bundle: Path, folder: Path, urls: tuple[str, ...], images: int) 
     """All of a backfill but the workers' part: listing, sorting, estimates and the database."""
     scorer = _Instant(load_bundle(bundle))
     scorer.made = list(Scorer.measure(scorer, list_images([folder])[:500]))
-    with tempfile.TemporaryDirectory() as work:
+    with TemporaryDirectory() as work:
         archive = write_archive(folder, images, Path(work, "archive"))
         rows = [
             (redacted(url), f"{images / backfill_seconds(url, scorer, archive):.0f}")

@@ -1,4 +1,4 @@
-"""Every figure of docs/speed.md, from the data sets under DATA.
+"""The figures of docs/speed.md, from the data sets under DATA.
 
 WORK keeps the bundles and the JPEGs that it makes, so a second run only measures.
 """
