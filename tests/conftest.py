@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import signal
+import sys
 import threading
 import uuid
 from contextlib import suppress
@@ -16,6 +17,7 @@ from filelock import FileLock
 from monitor.bundle.bundle import load_bundle
 from monitor.demo.digits import split_digits, write_labelled
 from monitor.scorer import Scorer
+from monitor.sources import stored
 from storage.database import Database
 from tests import servers
 from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
@@ -165,3 +167,12 @@ def receiver():
         yield server
         server.answering.set()
         server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def forget_s3_servers():
+    """fsspec keeps a client, with its endpoint, for the life of the process."""
+    yield
+    if s3fs := sys.modules.get("s3fs"):
+        s3fs.S3FileSystem.clear_instance_cache()
+    stored._file_system.cache_clear()
