@@ -3,14 +3,14 @@
 import gc
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.ceiling import timed
 from benchmarks.scale import numbered, write_copies
 from benchmarks.speed import our_top1
 from monitor.bundle.bundle import load_bundle
@@ -43,12 +43,6 @@ class Sizes:
     windows: int = 1_000_000
     files: int = 1_000_000
     whole_period: bool = False
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 @contextmanager

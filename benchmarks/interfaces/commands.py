@@ -5,7 +5,8 @@ import subprocess
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.interfaces.bench import Bench, Figure, timed
+from benchmarks.ceiling import timed
+from benchmarks.interfaces.bench import Bench, Figure
 from benchmarks.interfaces.history import long_history
 from benchmarks.interfaces.processes import MONITOR
 

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.interfaces.bench import Bench, Figure, timed
+from benchmarks.ceiling import timed
+from benchmarks.interfaces.bench import Bench, Figure
 from benchmarks.interfaces.history import long_history, stream_names
 from benchmarks.interfaces.processes import Daemon, ready_daemon
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import fsspec
 
-from benchmarks.interfaces.bench import Bench, Figure, as_the_command, timed
+from benchmarks.ceiling import timed
+from benchmarks.interfaces.bench import Bench, Figure, as_the_command
 from benchmarks.interfaces.feeds import Feeds
 from benchmarks.interfaces.processes import Daemon, minio_server, ready_daemon, redis_server
 from benchmarks.scale import backfill_seconds, write_tar
