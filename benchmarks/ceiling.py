@@ -13,8 +13,8 @@ from monitor.imaging.loading import load_batches, usable_cores
 from monitor.imaging.ops import to_images
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.views import DRAWS, simclr_views
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.passes import Passes
+from monitor.inference.lanes import Lanes
+from monitor.inference.passes import Passes
 from monitor.sources.files import read_file
 from monitor.sources.item import Item
 

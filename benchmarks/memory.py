@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 import psutil
 
-from monitor.reporting import table
-from monitor.settings import MAX_WINDOW
+from monitor.config.settings import MAX_WINDOW
+from monitor.reporting.tables import table
 
 SMALL_WINDOW = 50
 

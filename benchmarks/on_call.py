@@ -19,17 +19,17 @@ from benchmarks.accuracy.stages import Measurements, Stages
 from benchmarks.accuracy.suites import SEEDS, SUITES
 from monitor.bundle.bundle import Bundle
 from monitor.calibration.calibrate import calibrate
-from monitor.daemon.alerting import policy_for
+from monitor.config.settings import StreamSettings
+from monitor.daemon.outbox import policy_for
 from monitor.imaging.loading import Reading
 from monitor.imaging.look import MEASURES
-from monitor.labels.inference import combine, wilson
+from monitor.inference.signals import Labelled, Signals
+from monitor.labels.combining import combine, wilson
 from monitor.models.device import pick_device
-from monitor.reporting import table
-from monitor.scorer import Scored, Scorer
-from monitor.scoring.signals import Labelled, Signals
-from monitor.scoring.window import Measured, Window
-from monitor.settings import StreamSettings
+from monitor.reporting.tables import table
 from monitor.sources.item import Item
+from monitor.windows.scorer import Scored, Scorer
+from monitor.windows.window import Measured, Window
 
 SIZE, HEALTHY_WITHIN, DROP, CONCENTRATION = 500, 0.03, 0.10, 0.3
 HEALTHY_WINDOWS, DROP_TRIALS, FAULT_TRIALS, LABEL_TRIALS, LABELS = 334, 100, 20, 2000, 50
@@ -149,10 +149,10 @@ def main(data: Path, work: Path, chosen: tuple[str, ...], seed: int) -> None:
     for suite in (each for each in SUITES if each.name in chosen or not chosen):
         stages = Stages(suite, data, work, pick_device())
         for run in SEEDS:
-            material = stages.material(run)
-            scorer = Scorer(Bundle("", stages.classifier, calibrate(material, run.seed)))
+            calibration_sets = stages.calibration_sets(run)
+            scorer = Scorer(Bundle("", stages.classifier, calibrate(calibration_sets, run.seed)))
             random = np.random.default_rng([seed, run.seed])
-            bench = Bench(scorer, stages.measurements(material.witness), random)
+            bench = Bench(scorer, stages.measurements(calibration_sets.witness), random)
             if suite.name == "pacs":
                 for name, images in bench.measured.targets.items():
                     labelled.setdefault(name, []).extend(label_trials(bench, images))

@@ -17,8 +17,8 @@ from torchvision import transforms
 
 from monitor.imaging.loading import usable_cores
 from monitor.imaging.views import BLUR_ABOVE_SIZE
+from monitor.inference.top1 import GROUP_SIZE
 from monitor.models.classifier import Classifier
-from monitor.scoring.top1 import GROUP_SIZE
 from monitor.sources.files import walk_images
 
 

@@ -11,11 +11,11 @@ import click
 import numpy as np
 
 from monitor.bundle.bundle import load_bundle
-from monitor.reporting import table
-from monitor.scorer import Scored, Scorer
-from monitor.settings import WindowSettings
+from monitor.config.settings import WindowSettings
+from monitor.reporting.tables import table
 from monitor.sources.files import list_images
-from monitor.windowing import split_into_windows
+from monitor.windows.scorer import Scored, Scorer
+from monitor.windows.windower import split_into_windows
 
 MIN_AGREEMENT, MAX_GAP = 0.995, 0.005
 ESTIMATORS = ("fused", "contrastive")

@@ -20,14 +20,14 @@ from monitor.backfill.dating import Dating
 from monitor.backfill.listing import list_all
 from monitor.backfill.run import Backfill
 from monitor.bundle.bundle import load_bundle
-from monitor.reporting import table
-from monitor.scorer import Scorer
-from monitor.scoring.window import Measured
-from monitor.settings import ModelSettings, Settings, StreamSettings
-from monitor.sources.containers import Opener
+from monitor.common.urls import redacted
+from monitor.config.settings import ModelSettings, Settings, StreamSettings
+from monitor.reporting.tables import table
+from monitor.sources.archives.containers import Opener
 from monitor.sources.files import list_images
 from monitor.sources.item import Item
-from monitor.sources.urls import redacted
+from monitor.windows.scorer import Scorer
+from monitor.windows.window import Measured
 from storage.database import Database
 
 EXISTING = click.Path(exists=True, path_type=Path)

@@ -14,12 +14,12 @@ from benchmarks.ceiling import decoding_seconds, passes_seconds
 from benchmarks.plain import plain_top1
 from monitor.bundle.bundle import load_bundle
 from monitor.cli import ALLOCATIONS_A_COLLECTION
-from monitor.reporting import table
-from monitor.scorer import Scorer
-from monitor.scoring.audit import FIRST_IMAGES
-from monitor.settings import WindowSettings
+from monitor.config.settings import WindowSettings
+from monitor.inference.precision_audit import FIRST_IMAGES
+from monitor.reporting.tables import table
 from monitor.sources.files import file_item, find_images, list_images
-from monitor.windowing import split_into_windows
+from monitor.windows.scorer import Scorer
+from monitor.windows.windower import split_into_windows
 
 
 def our_top1(scorer: Scorer, folder: Path, limit: int) -> float:

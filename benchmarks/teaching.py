@@ -20,21 +20,21 @@ from benchmarks.ceiling import timed
 from benchmarks.plain import loader, scoring_batch, simclr_transform
 from monitor.bundle.bundle import Bundle, load_bundle
 from monitor.calibration.presets import Preset
-from monitor.dataset import Dataset, load_dataset
-from monitor.fitting import fit
+from monitor.datasets.decoded import Dataset, load_dataset
+from monitor.datasets.labelled import list_labelled
 from monitor.imaging.ops import to_images, to_pixels
 from monitor.imaging.views import ViewSettings
+from monitor.inference.labelled_sets import score_sets
+from monitor.inference.lanes import Lanes
+from monitor.inference.runtime_choice import choose_runtime
 from monitor.models.backbones import find_backbone
 from monitor.models.device import has_fast_bfloat16, pick_device
 from monitor.models.objective import Objective
 from monitor.models.tasks.base import TaskSettings
 from monitor.models.tasks.simclr import TEMPERATURE, SimClr, info_nce
-from monitor.recipe import TASK_WEIGHT
-from monitor.reporting import table
-from monitor.scoring.datasets import score_sets
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.quickest import quickest
-from monitor.sources.labelled import list_labelled
+from monitor.models.training_loop import fit
+from monitor.reporting.tables import table
+from monitor.training.recipe import TASK_WEIGHT
 
 SHIFTS, ROUNDS, RATE = 28, 3, 1e-4
 Sides = tuple[Callable[[], object], Callable[[], object]]
@@ -93,7 +93,7 @@ def calibration(bundle: Bundle, data: Dataset, device: torch.device) -> Sides:
     """Shifted copies through the classifier and the witness, which is nearly all of its time."""
     classifier, witness = bundle.classifier, bundle.calibration.witness
     shifts = Preset().draw(SHIFTS, np.random.default_rng(0), compound=witness.spec.kind == "local")
-    lanes = Lanes(quickest(classifier, witness, device))
+    lanes = Lanes(choose_runtime(classifier, witness, device))
     network = copy.deepcopy(classifier.network).to(device)
     witness = copy.deepcopy(witness).to(device)
     # A run of rows takes one shift, as a calibration set does.

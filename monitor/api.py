@@ -9,22 +9,22 @@ import torch
 from torch import nn
 
 from monitor.attaching import attach as attaching
-from monitor.attaching.choices import InputChoices, Levels, Sides
+from monitor.attaching.input_choices import InputChoices, Levels, Sides
 from monitor.bundle.bundle import load_bundle, save_bundle
 from monitor.bundle.folder import check_destination
 from monitor.calibration.calibrate import calibrate
 from monitor.calibration.gathering import gather
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
+from monitor.common.in_order import in_chunks
+from monitor.config.settings import MAX_WINDOW, Precision
+from monitor.datasets.class_names import read_class_names
+from monitor.datasets.labelled import list_labelled
 from monitor.imaging.in_memory import Images, as_items
 from monitor.imaging.preprocessing import Channels, Interpolation
-from monitor.in_order import in_chunks
 from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
-from monitor.scorer import Scored, Scorer
-from monitor.scoring.window import Window
-from monitor.settings import MAX_WINDOW, Precision
-from monitor.sources.class_names import read_class_names
-from monitor.sources.labelled import list_labelled
+from monitor.windows.scorer import Scored, Scorer
+from monitor.windows.window import Window
 from storage.records import ImageResult, WindowResult
 
 __all__ = ["ImageResult", "Monitor", "MonitorError", "Scored", "WindowResult", "attach", "load"]
@@ -118,6 +118,8 @@ def attach(
         classifier, labelled = attaching.attach(
             request, files, inputs, chosen, classes=names, seed=seed
         )
-        material = gather(classifier, labelled, chosen, sets=sets, seed=seed, offline=offline)
-        save_bundle(Path(out), classifier, calibrate(material, seed))
+        calibration_sets = gather(
+            classifier, labelled, chosen, sets=sets, seed=seed, offline=offline
+        )
+        save_bundle(Path(out), classifier, calibrate(calibration_sets, seed))
     return load(out, device=device, code=spec)

@@ -16,11 +16,11 @@ from filelock import FileLock
 
 from monitor.bundle.bundle import load_bundle
 from monitor.demo.digits import split_digits, write_labelled
-from monitor.scorer import Scorer
-from monitor.sources import stored
+from monitor.sources.archives import stored
+from monitor.windows.scorer import Scorer
 from storage.database import Database
-from tests import servers
 from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
+from tests.servers import starters as servers
 
 # Tests compare processes to five digits, and each would choose its precision by timing.
 # test_fast_path.py tests the default.

@@ -8,12 +8,12 @@ from sqlalchemy import select
 from monitor.backfill.dating import Dating
 from monitor.backfill.listing import list_all
 from monitor.backfill.run import Backfill
-from monitor.daemon.alerting import Outbox
+from monitor.config.settings import StreamSettings
+from monitor.daemon.outbox import Outbox
 from monitor.daemon.pipeline import Pipeline, Shared
 from monitor.daemon.sources import open_source
-from monitor.settings import StreamSettings
-from monitor.sources.containers import Opener
-from monitor.sources.directory import QUIET_SECONDS
+from monitor.sources.archives.containers import Opener
+from monitor.sources.live.watch import QUIET_SECONDS
 from storage import bundles, history, tables
 from tests.helpers import wait_for
 

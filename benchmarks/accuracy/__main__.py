@@ -16,7 +16,7 @@ from benchmarks.accuracy.stages import Stages
 from benchmarks.accuracy.suites import SUITES, Run, runs_of
 from benchmarks.accuracy.windows import cases, nannyml_outcomes
 from monitor.calibration.calibrate import calibrate
-from monitor.evaluation import assess
+from monitor.evaluation.assessment import assess
 from monitor.models.device import pick_device
 
 NANNYML = ("nannyml==0.13.1", "statsmodels")
@@ -32,10 +32,10 @@ def nannyml_python(work: Path) -> Path:
 
 
 def measure(suite: str, stages: Stages, run: Run, nannyml: Path) -> Iterator[Entry]:
-    material = stages.material(run)
-    calibration = calibrate(material, run.seed)
+    calibration_sets = stages.calibration_sets(run)
+    calibration = calibrate(calibration_sets, run.seed)
     compared = []
-    for case in cases(stages.measurements(material.witness), run.seed):
+    for case in cases(stages.measurements(calibration_sets.witness), run.seed):
         against_all = case.group == "targets" and run.name == "default"
         outcomes = assess(
             calibration, case.images, case.windows, None if against_all else {"fused"}
@@ -47,7 +47,9 @@ def measure(suite: str, stages: Stages, run: Run, nannyml: Path) -> Iterator[Ent
         if against_all:
             compared += [(case.name, case.images.take(rows)) for rows in case.windows]
     if compared:
-        theirs = nannyml_outcomes(nannyml, material.clean, [window for _, window in compared])
+        theirs = nannyml_outcomes(
+            nannyml, calibration_sets.clean, [window for _, window in compared]
+        )
         for (name, _), outcome in zip(compared, theirs, strict=True):
             yield Entry(suite, run.name, "targets", name, "NannyML CBPE", outcome)
 

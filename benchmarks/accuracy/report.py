@@ -6,7 +6,7 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from monitor.evaluation import Outcome, Quality
+from monitor.evaluation.assessment import Outcome, Quality
 
 MILD_ABOVE = 0.75
 

@@ -13,18 +13,18 @@ import torch
 from PIL import Image
 
 from benchmarks.accuracy.suites import MILD_SHIFTS, Run, Suite
-from monitor.calibration.gathering import Material, gather
-from monitor.dataset import Dataset, load_dataset
+from monitor.calibration.gathering import CalibrationSets, gather
+from monitor.datasets.decoded import Dataset, load_dataset
+from monitor.datasets.labelled import LabelledFiles, list_labelled
+from monitor.inference.labelled_sets import score_rows
+from monitor.inference.lanes import Lanes
+from monitor.inference.runtime_choice import choose_runtime
+from monitor.inference.signals import NO_CLASS, Labelled
 from monitor.models.classifier import Classifier
 from monitor.models.weights import weights_file
 from monitor.models.witness import Witness
-from monitor.scoring.datasets import score_rows
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.quickest import quickest
-from monitor.scoring.signals import NO_CLASS, Labelled
 from monitor.sources.files import list_images
-from monitor.sources.labelled import LabelledFiles, list_labelled
-from monitor.training import train
+from monitor.training.train import train
 
 Result = TypeVar("Result")
 MAX_TEST, SMALL_SET = 5000, 600
@@ -48,8 +48,8 @@ class Stages:
             "classifier", lambda: train(self._source(), self._suite.recipe, self._device)[0]
         )
 
-    def material(self, run: Run) -> Material:
-        def make() -> Material:
+    def calibration_sets(self, run: Run) -> CalibrationSets:
+        def make() -> CalibrationSets:
             labelled = self._load(self._source())
             if run.labelled_images:
                 unseen_first = np.argsort(
@@ -73,7 +73,7 @@ class Stages:
 
     def _measure(self, witness: Witness) -> Measurements:
         device, architecture = self._device, self.classifier.architecture
-        lanes = Lanes(quickest(self.classifier, witness, device))
+        lanes = Lanes(choose_runtime(self.classifier, witness, device))
 
         def score(data: Dataset, most: int | None = None) -> Labelled:
             return score_rows(lanes, data, np.arange(len(data))[:most])

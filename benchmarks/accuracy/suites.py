@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from PIL import Image, ImageFilter, ImageOps
 
-from monitor.recipe import Recipe
+from monitor.training.recipe import Recipe
 
 PRETRAINED = "timm:resnet18.a1_in1k"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy.stages import Measurements
-from monitor.dataset import Indices
+from monitor.datasets.decoded import Indices
 from monitor.estimators.softmax import softmax
-from monitor.evaluation import Outcome
-from monitor.scoring.signals import Labelled
+from monitor.evaluation.assessment import Outcome
+from monitor.inference.signals import Labelled
 
 WINDOWS, SIZE, SMALL_SIZE, CONCENTRATION = 20, 500, 100, 0.3
 

@@ -15,9 +15,9 @@ from benchmarks.scale import numbered, write_copies
 from benchmarks.speed import our_top1
 from monitor.bundle.bundle import load_bundle
 from monitor.cli import ALLOCATIONS_A_COLLECTION
-from monitor.reporting import table
-from monitor.scorer import Scorer
-from monitor.settings import MIN_IMAGES, WindowSettings
+from monitor.config.settings import MIN_IMAGES, WindowSettings
+from monitor.reporting.tables import table
+from monitor.windows.scorer import Scorer
 
 FULL_WINDOW = WindowSettings().size
 

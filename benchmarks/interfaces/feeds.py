@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.interfaces.bench import Bench
 from benchmarks.interfaces.processes import Daemon
-from monitor.in_order import in_chunks
+from monitor.common.in_order import in_chunks
 
 IMAGES_A_POST, BOUNDARY = 100, "7c1f0b6e9d2a4853"
 FRAME_RATE = 25

@@ -6,10 +6,10 @@ from sqlalchemy import insert, select
 
 from alerts.rules import Observation
 from benchmarks.interfaces.bench import Bench
-from monitor.daemon.alerting import policy_for
-from monitor.settings import StreamSettings, WindowSettings
+from monitor.config.settings import StreamSettings, WindowSettings
+from monitor.daemon.outbox import policy_for
 from monitor.sources.files import list_images
-from monitor.windowing import split_into_windows
+from monitor.windows.windower import split_into_windows
 from storage import alerting, history
 from storage.database import Database
 from storage.tables import windows

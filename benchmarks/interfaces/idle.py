@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.interfaces.bench import Bench, Figure
 from benchmarks.interfaces.processes import Daemon, ready_daemon
 from benchmarks.scale import numbered, write_copies
-from monitor.in_order import in_chunks
+from monitor.common.in_order import in_chunks
 from monitor.sources.files import file_item
 from monitor.sources.item import fingerprint
 from storage import history, ledger

@@ -15,9 +15,9 @@ from benchmarks.interfaces.feeds import Feeds
 from benchmarks.interfaces.processes import Daemon, minio_server, ready_daemon, redis_server
 from benchmarks.scale import backfill_seconds, write_tar
 from monitor.api import load
-from monitor.in_order import in_chunks
-from monitor.scorer import Scorer
-from monitor.settings import Settings
+from monitor.common.in_order import in_chunks
+from monitor.config.settings import Settings
+from monitor.windows.scorer import Scorer
 
 TARGET_SHARE = 0.85
 

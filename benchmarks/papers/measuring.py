@@ -15,22 +15,22 @@ from benchmarks.papers.runs import BACKGROUNDS, GROUP_SIZES, TABLE_1_MODELS, UNS
 from monitor.calibration.calibrate import calibrate
 from monitor.calibration.gathering import gather
 from monitor.calibration.presets import DIGITS, Preset, Shift
-from monitor.dataset import Dataset, load_dataset
-from monitor.datasets.catalogue import folder_of
+from monitor.datasets.decoded import Dataset, load_dataset
+from monitor.datasets.labelled import LabelledFiles, list_labelled
+from monitor.datasets.public.catalogue import folder_of
 from monitor.estimators.base import Estimator, Reference, Trial
 from monitor.estimators.registry import ESTIMATORS
-from monitor.evaluation import assess
+from monitor.evaluation.assessment import assess
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.shifts import apply_shifts
+from monitor.inference.labelled_sets import score_rows
+from monitor.inference.lanes import Lanes
+from monitor.inference.runtime_choice import choose_runtime
+from monitor.inference.signals import Labelled
+from monitor.inference.top1 import Matcher
 from monitor.models.classifier import Classifier
-from monitor.scoring.datasets import score_rows
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.quickest import quickest
-from monitor.scoring.signals import Labelled
-from monitor.scoring.top1 import Matcher
 from monitor.sources.files import list_images
-from monitor.sources.labelled import LabelledFiles, list_labelled
-from monitor.training import train
+from monitor.training.train import train
 
 SETS, SET_SIZE, CLEAN_SIZE = 200, 1000, 5000
 UNSEEN_SETS, MAX_UNSEEN_STRENGTH = 20, 0.5
@@ -62,7 +62,7 @@ class Bench:
             self._load(files.matched_to(architecture.classes), architecture.preprocessing)
             for files in (test_files, *map(self._files, setup.targets))
         )
-        score = partial(_score, Lanes(quickest(classifier, None, device)))
+        score = partial(_score, Lanes(choose_runtime(classifier, None, device)))
         clean = score(test, CLEAN_SIZE)
         widest = Matcher.of(clean.signals, clean.signals, max(GROUP_SIZES))
         match = Matcher.of(clean.signals, clean.signals)
@@ -118,9 +118,9 @@ class Bench:
         self, classifier: Classifier, labelled: Dataset, targets: list[Dataset]
     ) -> Iterator[dict[str, float]]:
         """What the bundle from `monitor train` says of each whole target."""
-        material = gather(classifier, labelled, self._device)
-        calibration = calibrate(material)
-        lanes = Lanes(quickest(classifier, material.witness, self._device))
+        calibration_sets = gather(classifier, labelled, self._device)
+        calibration = calibrate(calibration_sets)
+        lanes = Lanes(choose_runtime(classifier, calibration_sets.witness, self._device))
         for target in targets:
             outcomes = assess(calibration, _score(lanes, target), [np.arange(len(target))])
             yield {f"{name}, {WIDE}": each.estimate for name, (each,) in outcomes.items()}

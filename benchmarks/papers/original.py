@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import click
 
-from monitor.settings import MAX_WINDOW
+from monitor.config.settings import MAX_WINDOW
 
 DIGITS, NATURAL = "--shifts digits --backgrounds coco:val", "--shifts natural"
 DENSENET = "--backbone densenet40 --epochs 300"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from monitor.calibration.presets import DIGITS, NATURAL
-from monitor.recipe import Recipe
+from monitor.training.recipe import Recipe
 
 BACKGROUNDS = "pacs/photo"
 

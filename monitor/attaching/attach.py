@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from monitor.attaching.choices import InputChoices
 from monitor.attaching.classes import name_outputs
 from monitor.attaching.half_views import with_half_views
+from monitor.attaching.input_choices import InputChoices
 from monitor.attaching.simclr_head import train_simclr_head
-from monitor.attaching.trying import draw_sample, try_out
+from monitor.attaching.trial_run import draw_sample, try_out
 from monitor.calibration.gathering import refuse_chance, split
-from monitor.dataset import Dataset, load_dataset
+from monitor.datasets.decoded import Dataset, load_dataset
+from monitor.datasets.labelled import LabelledFiles
 from monitor.models.adapters.conversion import storable
 from monitor.models.adapters.runner import Request
 from monitor.models.adapters.specs import open_model
 from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture, Classifier
-from monitor.sources.labelled import LabelledFiles
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.dataset import Indices
-from monitor.errors import MonitorError, some
-from monitor.sources.class_names import folded, made_distinct, match_names
-from monitor.sources.labelled import LabelledFiles
+from monitor.common.errors import MonitorError, some
+from monitor.datasets.class_names import folded, made_distinct, match_names
+from monitor.datasets.decoded import Indices
+from monitor.datasets.labelled import LabelledFiles
 
 
 def name_outputs(

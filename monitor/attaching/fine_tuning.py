@@ -5,19 +5,19 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from monitor.attaching.choices import InputChoices
 from monitor.attaching.classes import name_outputs
-from monitor.attaching.trying import draw_sample, try_out
-from monitor.dataset import typical_size
-from monitor.errors import MonitorError
+from monitor.attaching.input_choices import InputChoices
+from monitor.attaching.trial_run import draw_sample, try_out
+from monitor.common.errors import MonitorError
+from monitor.datasets.class_names import match_names
+from monitor.datasets.decoded import typical_size
+from monitor.datasets.labelled import LabelledFiles
 from monitor.models.adapters.conversion import require_converter, storable
 from monitor.models.adapters.runner import Request
 from monitor.models.adapters.specs import open_model
 from monitor.models.adapters.torch_runner import TorchRunner, resize_head
 from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture
-from monitor.sources.class_names import match_names
-from monitor.sources.labelled import LabelledFiles
 
 RATE, RATE_WITHOUT_BATCH_NORM = 3e-4, 5e-5
 """Transformers and VGGs forget what they knew at the rate that suits a ResNet."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import torch
 
-from monitor.errors import MonitorError, explained
+from monitor.common.errors import MonitorError, explained
 from monitor.models.attached import Attached, probe_images
 from monitor.models.classifier import Architecture
 from monitor.models.network import Network

@@ -5,15 +5,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.dataset import Dataset, Indices
+from monitor.common.progress import progress_bar
+from monitor.datasets.decoded import Dataset, Indices
 from monitor.imaging.ops import to_images
 from monitor.imaging.views import DRAWS, simclr_views
+from monitor.inference.lanes import Lanes
+from monitor.inference.passes import Passes
+from monitor.inference.runtime_choice import choose_runtime
 from monitor.models.classifier import Classifier
 from monitor.models.tasks.simclr import info_nce
-from monitor.progress import progress_bar
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.passes import Passes
-from monitor.scoring.quickest import quickest
 
 VIEWS, STEPS, BATCH_SIZE = 2, 400, 128
 MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
@@ -22,7 +22,9 @@ MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
 def train_simclr_head(classifier: Classifier, data: Dataset, device: torch.device) -> None:
     """The features are computed once, so the model runs three times an image and no more."""
     network = classifier.network
-    clean, *augmented = _features(Lanes(quickest(classifier, None, device, rotations=False)), data)
+    clean, *augmented = _features(
+        Lanes(choose_runtime(classifier, None, device, rotations=False)), data
+    )
     head, positives = network.simclr_head.train(), torch.stack(augmented)
     assert isinstance(head, nn.Sequential)
     optimiser = torch.optim.AdamW(head.parameters(), 1e-3, weight_decay=0.05)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import fields
 from operator import attrgetter
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.sources.files import name_order
 from monitor.sources.item import Item
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 
-from monitor.errors import MonitorError
-from monitor.imaging.decoders import apart
+from monitor.common.errors import MonitorError
+from monitor.config.times import readings_of
+from monitor.imaging.decoders import call_in_child
 from monitor.imaging.exif import exif_time
+from monitor.sources.archives.stored import Timed
 from monitor.sources.item import BrokenItem, Item, UnreadableImage, printable
-from monitor.sources.stored import Timed
-from monitor.times import readings_of
 
 FIELDS = {
     **dict.fromkeys("ymdHMS", r"\d\d"),
@@ -114,7 +114,7 @@ class Dating:
         if isinstance(item, Timed):
             return item.recorded_at
         try:
-            return apart(exif_time, item.read())
+            return call_in_child(exif_time, item.read())
         except UnreadableImage:
             # It must still be counted, and one bad file must not stop the run.
             return modified or 0

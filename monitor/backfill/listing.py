@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from monitor.errors import MonitorError
-from monitor.sources.containers import Opener, is_container_name
+from monitor.common.errors import MonitorError
+from monitor.common.urls import redacted
+from monitor.sources.archives.containers import Opener, is_container_name
+from monitor.sources.archives.stored import StoredItem, walk_url
 from monitor.sources.files import (
     FileItem,
     file_item,
@@ -15,8 +17,6 @@ from monitor.sources.files import (
     walk_files,
 )
 from monitor.sources.item import Item
-from monitor.sources.stored import StoredItem, walk_url
-from monitor.sources.urls import redacted
 
 
 def check_paths(paths: Sequence[str]) -> None:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 
 from monitor.backfill.catalogue import Catalogue, open_catalogue
 from monitor.backfill.dating import Dating
-from monitor.consumption import Consumption
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
+from monitor.common.in_order import in_chunks
+from monitor.common.progress import progress_bar
+from monitor.config.settings import StreamSettings, check_name
 from monitor.imaging.loading import REMOTE_READERS
-from monitor.in_order import in_chunks
-from monitor.progress import progress_bar
-from monitor.sampling import is_drawn
-from monitor.scorer import Scorer
-from monitor.settings import StreamSettings, check_name
 from monitor.sources.item import Item, printable
-from monitor.suspects import likely_wrong
-from monitor.windowing import split_into_windows
+from monitor.sources.sampling import is_drawn
+from monitor.windows.ledger import Ledger
+from monitor.windows.likely_wrong import likely_wrong
+from monitor.windows.scorer import Scorer
+from monitor.windows.windower import split_into_windows
 from storage import bundles, history
 from storage.database import Database
 from storage.records import Stream
@@ -58,7 +58,7 @@ class Backfill:
                     bundle = self.scorer.bundle.id
                     stream = history.ensure_stream(connection, self.model, name, bundle)
                 claims.enter_context(self.database.claim(stream))
-                runs.append((Added(stream), Consumption(self.database, stream)))
+                runs.append((Added(stream), Ledger(self.database, stream)))
                 self._queue(catalogue, *runs[-1])
             with progress_bar(
                 "Backfilling", sum(added.queued for added, _ in runs), "image"
@@ -86,7 +86,7 @@ class Backfill:
         except ValueError as error:
             raise MonitorError(f"a subfolder cannot name a stream: {error}") from error
 
-    def _queue(self, catalogue: Catalogue, added: Added, consumption: Consumption) -> None:
+    def _queue(self, catalogue: Catalogue, added: Added, consumption: Ledger) -> None:
         name = added.stream.stream
         with progress_bar("Sorting", 0, "image", delay=2) as bar:
             for listed in in_chunks(catalogue.listed(name), CHUNK):
@@ -116,7 +116,7 @@ class Backfill:
                 inside.append(item)
         return inside
 
-    def _score(self, catalogue: Catalogue, added: Added, consumption: Consumption) -> Iterator[int]:
+    def _score(self, catalogue: Catalogue, added: Added, consumption: Ledger) -> Iterator[int]:
         windows = self.settings.window
         items = catalogue.queued(added.stream.stream, by_folder=windows.by == "folder")
         for window in (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from alerts.rules import NoData, Observation
 from alerts.transitions import Policy, States
-from monitor.reporting import percent, table
+from monitor.reporting.tables import percent, table
 from storage.records import WindowResult, iso_time
 
 MAX_SHOWN = 30

@@ -13,8 +13,9 @@ from torch import nn
 
 from monitor.bundle.folder import damaged, read_folder, write_folder
 from monitor.calibration.result import Calibration, Summary
-from monitor.errors import describe_invalid
+from monitor.common.errors import describe_invalid
 from monitor.estimators.base import Array
+from monitor.inference.signals import Signals
 from monitor.models.adapters.specs import restore_model
 from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture, Classifier
@@ -22,7 +23,6 @@ from monitor.models.network import Network
 from monitor.models.tasks.rotation import TURNS, Rotation
 from monitor.models.weights import WEIGHTS, weights_file
 from monitor.models.witness import Witness, WitnessSpec
-from monitor.scoring.signals import Signals
 
 ROTATION_HEAD = "rotation.safetensors"
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -2,25 +2,27 @@
 
 import numpy as np
 
-from monitor.calibration.gathering import Material
+from monitor.calibration.gathering import CalibrationSets
+from monitor.calibration.plots import scatter_png
 from monitor.calibration.result import Calibration, Summary
 from monitor.calibration.trials import draw_trials
 from monitor.calibration.validation import fit_and_validate
+from monitor.common.progress import progress_bar
 from monitor.estimators.base import Reference
 from monitor.estimators.registry import ESTIMATORS
-from monitor.plots import scatter_png
-from monitor.progress import progress_bar
-from monitor.scoring.top1 import GROUP_SIZE, Matcher
+from monitor.inference.top1 import GROUP_SIZE, Matcher
 
 
-def calibrate(material: Material, seed: int = 0, group_size: int = GROUP_SIZE) -> Calibration:
-    bank, clean = material.bank, material.clean
+def calibrate(
+    calibration_sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
+) -> Calibration:
+    bank, clean = calibration_sets.bank, calibration_sets.clean
     match = Matcher.of(bank.signals, clean.signals, group_size)
-    trials = list(draw_trials(material, match, np.random.default_rng(seed)))
+    trials = list(draw_trials(calibration_sets, match, np.random.default_rng(seed)))
     estimators, panels = [], {}
     rotated = clean.signals.rotation_hits.size > 0
     kinds = [kind for kind in ESTIMATORS.values() if rotated or not kind.needs_rotations]
-    reference, families = Reference(bank, clean), material.preset.families
+    reference, families = Reference(bank, clean), calibration_sets.preset.families
     with progress_bar("Fitting", len(kinds), "estimator") as bar:
         for kind in kinds:
             fitted, points = fit_and_validate(kind, reference, trials, families)
@@ -31,11 +33,11 @@ def calibrate(material: Material, seed: int = 0, group_size: int = GROUP_SIZE) -
         reference_accuracy=clean.correct.mean(),
         held_out_images=len(clean),
         sets=sum(bool(trial.families) for trial in trials),
-        shifts=material.preset.name,
+        shifts=calibration_sets.preset.name,
         group_size=match.group_size,
         repeat_distance=match.repeat_distance,
         blank_length=match.blank_length,
-        look=material.look or {},
+        look=calibration_sets.look or {},
         estimators=estimators,
     )
-    return Calibration(summary, material.witness, match.negatives, scatter_png(panels))
+    return Calibration(summary, calibration_sets.witness, match.negatives, scatter_png(panels))

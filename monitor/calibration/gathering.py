@@ -10,21 +10,21 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from monitor.calibration.presets import Preset
 from monitor.calibration.witnesses import build_witness
-from monitor.dataset import MIN_HELD_OUT, Dataset, Indices
-from monitor.errors import MonitorError, some
+from monitor.common.errors import MonitorError, some
+from monitor.common.progress import progress_bar
+from monitor.datasets.decoded import MIN_HELD_OUT, Dataset, Indices
 from monitor.imaging.foreign import FOREIGN
 from monitor.imaging.look import looks_of, typical
 from monitor.imaging.seeding import Hashes
 from monitor.imaging.shifts import FAMILIES
+from monitor.inference.labelled_sets import score_rows, score_sets
+from monitor.inference.lanes import Lanes
+from monitor.inference.passes import Models, Passes
+from monitor.inference.runtime_choice import choose_runtime
+from monitor.inference.signals import NO_CLASS, Labelled
 from monitor.models.attached import Attached
 from monitor.models.classifier import Classifier
 from monitor.models.witness import Witness
-from monitor.progress import progress_bar
-from monitor.scoring.datasets import score_rows, score_sets
-from monitor.scoring.lanes import Lanes
-from monitor.scoring.passes import Models, Passes
-from monitor.scoring.quickest import quickest
-from monitor.scoring.signals import NO_CLASS, Labelled
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Material:
+class CalibrationSets:
     witness: Witness
     bank: Labelled
     """Images that taught the witness. No estimator is scored on them."""
@@ -66,7 +66,7 @@ def gather(
     sets: int | None = None,
     seed: int = 0,
     offline: bool = False,
-) -> Material:
+) -> CalibrationSets:
     if sets is not None and sets < MIN_SETS:
         raise MonitorError(
             f"{sets} sets are too few; {MIN_SETS} give each family of shifts one turn"
@@ -77,7 +77,7 @@ def gather(
     log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
     first = np.arange(min(len(held_out), CHANCE_SAMPLE))
-    sample = score_rows(Lanes(quickest(classifier, None, device)), held_out, first)
+    sample = score_rows(Lanes(choose_runtime(classifier, None, device)), held_out, first)
     refuse_chance(sample.signals.predicted, sample.labels, len(classes))
     if missing := sorted(set(range(len(classes))) - set(teaching.labels.tolist())):
         log.warning(
@@ -88,7 +88,7 @@ def gather(
 
     witness = build_witness(teaching, held_out, device, offline=offline)
     shifts, size = _plan_sizes(_operations(classifier, witness, held_out), device, held_out, sets)
-    lanes = Lanes(quickest(classifier, witness, device))
+    lanes = Lanes(choose_runtime(classifier, witness, device))
     bank_rows = _balanced(teaching, max(BANK_IMAGES // len(classes), BANK_IMAGES_A_CLASS), random)
     plans = preset.draw(shifts, random, compound=witness.spec.kind == "local")
     changes = [*(shift.apply for shift in plans), *FOREIGN.values()]
@@ -107,7 +107,7 @@ def gather(
         for images, (rows, _), names in zip(changed, drawn, families, strict=True)
     ]
     look = typical(looks_of(held_out.pixels(first)))
-    return Material(witness, bank, clean, pools, preset, look)
+    return CalibrationSets(witness, bank, clean, pools, preset, look)
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:

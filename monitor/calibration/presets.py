@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.imaging.preprocessing import Pixels
 from monitor.imaging.shifts import FAMILIES, apply_shifts, edits
 from monitor.imaging.shifts.backgrounds import load_photos, on_photos

@@ -10,9 +10,9 @@ from monitor.estimators.base import Estimator
 from monitor.estimators.contrastive import Contrastive
 from monitor.estimators.interval import Band, Estimate
 from monitor.estimators.registry import ESTIMATORS
+from monitor.inference.signals import Signals
+from monitor.inference.top1 import Evidence, Matcher
 from monitor.models.witness import Witness
-from monitor.scoring.signals import Signals
-from monitor.scoring.top1 import Evidence, Matcher
 
 MIN_TRUSTED_R = 0.5
 MIN_FROZEN_CONTRASTIVE_R = 0.8

@@ -4,27 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.calibration.gathering import Material
-from monitor.dataset import Indices
+from monitor.calibration.gathering import CalibrationSets
+from monitor.config.settings import MIN_IMAGES
+from monitor.datasets.decoded import Indices
 from monitor.estimators.base import Trial
-from monitor.scoring.signals import NO_CLASS, Labelled, Signals
-from monitor.scoring.top1 import Matcher
-from monitor.settings import MIN_IMAGES
+from monitor.inference.signals import NO_CLASS, Labelled, Signals
+from monitor.inference.top1 import Matcher
 
 CLEAN_SHARE = 0.25
 """Clean windows, for each shifted pool. They are what production sees most."""
 CLEAN_SIZE = 500
 
 
-def draw_trials(material: Material, match: Matcher, random: np.random.Generator) -> Iterator[Trial]:
+def draw_trials(
+    calibration_sets: CalibrationSets, match: Matcher, random: np.random.Generator
+) -> Iterator[Trial]:
     def trial(images: Labelled, families: tuple[str, ...] = (), *, skewed: bool = False) -> Trial:
         return Trial(match(images.signals), images.labels, families, skewed)
 
-    clean = material.clean
-    for _ in range(max(20, round(CLEAN_SHARE * len(material.pools)))):
+    clean = calibration_sets.clean
+    for _ in range(max(20, round(CLEAN_SHARE * len(calibration_sets.pools)))):
         yield trial(clean.take(random.permutation(len(clean))[:CLEAN_SIZE]))
         yield trial(clean.take(_skewed_rows(clean, random)), skewed=True)
-    for pool in material.pools:
+    for pool in calibration_sets.pools:
         shifted = pool.images
         yield trial(shifted, pool.families)
         if NO_CLASS not in shifted.labels:

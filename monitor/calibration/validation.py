@@ -5,10 +5,10 @@ from itertools import compress
 
 import numpy as np
 
+from monitor.calibration.plots import Points
 from monitor.calibration.result import Fitted
 from monitor.estimators.base import Estimator, Prediction, Reference, Trial
 from monitor.estimators.interval import Band
-from monitor.plots import Points
 
 FOLDS = 7
 

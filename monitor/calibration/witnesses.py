@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.dataset import Dataset
-from monitor.errors import MonitorError
-from monitor.fitting import fit, steps_per_epoch
+from monitor.common.errors import MonitorError
+from monitor.datasets.decoded import Dataset
 from monitor.imaging.ops import to_images
 from monitor.imaging.shifts import FAMILIES, apply_shifts
 from monitor.models.device import has_fast_bfloat16
 from monitor.models.pretrained import fetch_weights
+from monitor.models.training_loop import fit, steps_per_epoch
 from monitor.models.trunks import in_bfloat16
 from monitor.models.witness import ENCODER, LOCAL_WIDTH, Witness, WitnessSpec, pretrained_witness
 

@@ -8,8 +8,8 @@ from importlib import import_module
 
 import click
 
-from monitor.errors import MonitorError, presentable
-from monitor.logs import set_up_logging
+from monitor.common.errors import MonitorError, presentable
+from monitor.common.logs import set_up_logging
 from storage.database import StorageError
 
 COMMANDS = (

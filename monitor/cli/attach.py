@@ -7,10 +7,10 @@ import click
 
 from monitor.bundle.folder import check_destination
 from monitor.cli import options
-from monitor.cli.calibrating import Calibrating, calibration_options
 from monitor.cli.numbers import CommandWithNumbers
-from monitor.sources.class_names import read_class_names
-from monitor.sources.labelled import list_labelled
+from monitor.cli.shared_calibration import Calibrating, calibration_options
+from monitor.datasets.class_names import read_class_names
+from monitor.datasets.labelled import list_labelled
 
 
 @click.command("attach", cls=CommandWithNumbers)
@@ -47,7 +47,7 @@ def command(
     names = read_class_names(classes) if classes else None
 
     from monitor.attaching.attach import attach
-    from monitor.attaching.choices import InputChoices
+    from monitor.attaching.input_choices import InputChoices
     from monitor.models.adapters.runner import Request
     from monitor.models.device import pick_device
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.errors import MonitorError
-from monitor.logs import set_up_logging
-from monitor.settings import DEFAULT_FPS, MAX_FPS, Settings
+from monitor.common.errors import MonitorError
+from monitor.common.logs import set_up_logging
+from monitor.config.loading import Flags, load_settings
+from monitor.config.settings import DEFAULT_FPS, MAX_FPS, Settings
 from storage.database import Database
 from storage.history import all_windows
 
@@ -51,8 +51,8 @@ def command(
     """
     from monitor.backfill.dating import Dating
     from monitor.backfill.listing import check_paths, list_all
-    from monitor.sources.containers import Opener
-    from monitor.times import parse_range
+    from monitor.config.times import parse_range
+    from monitor.sources.archives.containers import Opener
 
     settings = load_settings(Flags(**flags))
     set_up_logging(settings.log_format)
@@ -64,8 +64,8 @@ def command(
 
     from monitor.backfill.run import Backfill
     from monitor.backfill.summary import summarise
-    from monitor.cluster.choice import open_scorer
-    from monitor.daemon.alerting import policy_for
+    from monitor.cluster.open_scorer import open_scorer
+    from monitor.daemon.outbox import policy_for
 
     with (
         open_scorer(settings, settings.models[model], CLUSTER_PATIENCE_SECONDS) as scorer,

@@ -7,8 +7,8 @@ import click
 
 from monitor.bundle.folder import check_destination
 from monitor.cli import options
-from monitor.cli.calibrating import Calibrating, calibration_options
-from monitor.sources.labelled import list_labelled
+from monitor.cli.shared_calibration import Calibrating, calibration_options
+from monitor.datasets.labelled import list_labelled
 
 
 @click.command("calibrate")
@@ -22,7 +22,7 @@ def command(
     calibrating = Calibrating.taken_from(choices)
 
     from monitor.bundle.bundle import load_bundle
-    from monitor.dataset import load_dataset
+    from monitor.datasets.decoded import load_dataset
     from monitor.models.device import pick_device
 
     classifier, device = load_bundle(bundle, code).classifier, pick_device(calibrating.device)

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
+from monitor.config.loading import Flags, load_settings
 from storage.database import StorageError
 
 
@@ -17,7 +17,7 @@ from storage.database import StorageError
 @click.option("--config-only", is_flag=True, help="Load no bundle, and contact nothing.")
 def command(config_only: bool, **flags: Any) -> None:
     """Try the config, bundles, device, database and sources. It changes and consumes nothing."""
-    from monitor.probes import probes
+    from monitor.daemon.preflight import probes
 
     settings = load_settings(Flags(**flags))
     failed = 0

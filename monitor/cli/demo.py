@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 
 
 @click.command("demo")

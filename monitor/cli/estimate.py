@@ -8,9 +8,16 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.progress import progress_bar
-from monitor.reporting import WINDOW_HEADERS, SafeCsv, percent, table, window_cells, window_record
-from monitor.settings import MAX_WINDOW, Precision, WindowSettings
+from monitor.common.progress import progress_bar
+from monitor.config.settings import MAX_WINDOW, Precision, WindowSettings
+from monitor.reporting.tables import (
+    WINDOW_HEADERS,
+    SafeCsv,
+    percent,
+    table,
+    window_cells,
+    window_record,
+)
 from monitor.sources.files import file_item, find_images
 
 PREDICTION_COLUMNS = (
@@ -52,8 +59,8 @@ def command(
     files = find_images(paths)
 
     from monitor.bundle.bundle import load_bundle
-    from monitor.scorer import Scorer
-    from monitor.windowing import split_into_windows
+    from monitor.windows.scorer import Scorer
+    from monitor.windows.windower import split_into_windows
 
     scorer = Scorer(load_bundle(bundle, code), device, estimator, precision=precision or "auto")
     measured = scorer.measure(starmap(file_item, files))

@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.cli.calibrating import data_root
-from monitor.datasets.catalogue import folder_of
-from monitor.errors import MonitorError
-from monitor.reporting import percent, table
-from monitor.settings import MAX_WINDOW, MIN_IMAGES, Precision
+from monitor.cli.shared_calibration import data_root
+from monitor.common.errors import MonitorError
+from monitor.config.settings import MAX_WINDOW, MIN_IMAGES, Precision
+from monitor.datasets.labelled import list_labelled
+from monitor.datasets.public.catalogue import folder_of
+from monitor.reporting.tables import percent, table
 from monitor.sources.item import printable
-from monitor.sources.labelled import list_labelled
 
 HEADERS = ("estimator", "estimate", "bias", "mean error", "RMSE", "coverage", "half-width")
 
@@ -54,10 +54,10 @@ def command(
     if plot and not (plot.parent.is_dir() and plot.suffix.lower() == ".png"):
         raise MonitorError(f"cannot write {plot}: name a .png file in a folder that exists")
 
-    from monitor import evaluation
     from monitor.bundle.bundle import load_bundle
-    from monitor.plots import Points, scatter_png
-    from monitor.scorer import Scorer
+    from monitor.calibration.plots import Points, scatter_png
+    from monitor.evaluation import assessment
+    from monitor.windows.scorer import Scorer
 
     loaded = load_bundle(bundle, code)
     scorer = Scorer(loaded, device, precision=precision or "auto")
@@ -66,9 +66,9 @@ def command(
     classes = loaded.classifier.architecture.classes
     listed = [list_labelled(folder_of(each, data_root, refusal), classes) for each in folders]
     for folder, files in zip(folders, listed, strict=True):
-        name, images = printable(str(folder)), evaluation.score_labelled(scorer, files)
-        windows = evaluation.shuffled_windows(images, window)
-        outcomes = evaluation.assess(loaded.calibration, images, windows)
+        name, images = printable(str(folder)), assessment.score_labelled(scorer, files)
+        windows = assessment.shuffled_windows(images, window)
+        outcomes = assessment.assess(loaded.calibration, images, windows)
         record = {
             "data": name,
             "images": sum(map(len, windows)),
@@ -76,12 +76,12 @@ def command(
             "windows": len(windows),
             "true_accuracy": fmean(images.correct[rows].mean() for rows in windows),
             "estimators": {
-                key: vars(evaluation.Quality.of(each)) for key, each in outcomes.items()
+                key: vars(assessment.Quality.of(each)) for key, each in outcomes.items()
             },
         }
         click.echo(json.dumps(record) if as_json else _as_table(record))
         for key, each in outcomes.items():
-            panels.setdefault(key, {})[name] = evaluation.points(each)
+            panels.setdefault(key, {})[name] = assessment.points(each)
     if plot:
         plot.write_bytes(scatter_png(panels))
 

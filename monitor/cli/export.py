@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.export import WRITERS
+from monitor.config.loading import Flags, load_settings
+from monitor.reporting.export import WRITERS
 from storage.database import Database
 
 

@@ -8,8 +8,8 @@ from string import Template
 import click
 
 from monitor.cli import options
-from monitor.config import DEFAULT_CONFIG
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
+from monitor.config.loading import DEFAULT_CONFIG
 
 
 @click.command("init")
@@ -21,7 +21,7 @@ from monitor.errors import MonitorError
 def command(config: Path, bundle: Path | None, watch: Path | None) -> None:
     """Write a commented config. It never replaces one."""
     values = {"bundle": _quoted(bundle, "bundle"), "watch": _quoted(watch, "incoming")}
-    template = Template(files("monitor").joinpath("template.toml").read_text("utf-8"))
+    template = Template(files("monitor.config").joinpath("template.toml").read_text("utf-8"))
     try:
         # It is about to hold passwords.
         config.touch(0o640, exist_ok=False)

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.histories import select_histories
-from monitor.reporting import percent, table
+from monitor.config.loading import Flags, load_settings
+from monitor.reporting.histories import select_histories
+from monitor.reporting.tables import percent, table
 from storage.database import Database
 from storage.records import LabelResult, Stream
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from monitor.cli.numbers import Numbers
-from monitor.settings import DEFAULT_DATABASE, MAX_WINDOW
+from monitor.config.settings import DEFAULT_DATABASE, MAX_WINDOW
 
 Handler = Callable[..., Any]
 PATH = click.Path(path_type=Path)

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.errors import MonitorError
-from monitor.histories import select_histories
+from monitor.common.errors import MonitorError
+from monitor.config.loading import Flags, load_settings
+from monitor.reporting.histories import select_histories
 from storage import alerting
 from storage.database import Database
 
@@ -22,8 +22,8 @@ def command(config: Path | None, db: str | None, model: str | None, stream: str)
     from alerts.delivery import Courier
     from alerts.rules import Observation
     from alerts.transitions import Policy
-    from monitor.channels import open_channels
-    from monitor.daemon.alerting import Outbox
+    from monitor.config.alert_channels import open_channels
+    from monitor.daemon.outbox import Outbox
 
     settings = load_settings(Flags(config=config, db=db))
     channels = [LogChannel(), *open_channels(settings)]

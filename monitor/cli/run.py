@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
+from monitor.config.loading import Flags, load_settings
 
 
 @click.command("run")

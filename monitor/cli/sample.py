@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.errors import MonitorError
-from monitor.histories import select_histories
-from monitor.reporting import SafeCsv
+from monitor.common.errors import MonitorError
+from monitor.config.loading import Flags, load_settings
+from monitor.reporting.histories import select_histories
+from monitor.reporting.tables import SafeCsv
 from storage.database import Database
 
 
@@ -39,9 +39,9 @@ def command(
     backfill: bool,
 ) -> None:
     """Print a random sample of scored images, as a CSV to fill in for `monitor label`."""
+    from monitor.config.times import parse_range
     from monitor.labels.drawing import draw
     from monitor.labels.matching import sample_id
-    from monitor.times import parse_range
 
     _, start, end = parse_range(timezone, since, until)
     with Database(load_settings(Flags(config=config, db=db)).db, create=False) as database:

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.reporting import WINDOW_HEADERS, percent, table, window_cells, window_record
-from monitor.snapshot import Snapshot, take_snapshot
+from monitor.config.loading import Flags, load_settings
+from monitor.reporting.snapshot import Snapshot, take_snapshot
+from monitor.reporting.tables import WINDOW_HEADERS, percent, table, window_cells, window_record
 from storage.database import Database
 from storage.history import list_streams
 from storage.records import Stream

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.config import Flags, load_settings
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
+from monitor.config.loading import Flags, load_settings
 
 
 @click.command("test-alert")
@@ -18,7 +18,7 @@ def command(channel: str | None, **flags: Any) -> None:
     """Send a test alert to each channel. It pages whoever a real one would."""
     from alerts.channels.base import Undelivered
     from alerts.message import compose_test
-    from monitor.channels import open_channels
+    from monitor.config.alert_channels import open_channels
 
     settings = load_settings(Flags(**flags))
     channels = open_channels(settings)

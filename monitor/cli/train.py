@@ -8,9 +8,9 @@ import click
 
 from monitor.bundle.folder import check_destination
 from monitor.cli import options
-from monitor.cli.calibrating import Calibrating, calibration_options
 from monitor.cli.numbers import CommandWithNumbers, Numbers
-from monitor.sources.labelled import list_labelled
+from monitor.cli.shared_calibration import Calibrating, calibration_options
+from monitor.datasets.labelled import list_labelled
 
 POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -83,11 +83,11 @@ def command(data: Path, labels: Path | None, out: Path, resume: bool, **choices:
     calibrating = Calibrating.taken_from(choices)
     files = list_labelled(calibrating.folder(data), table=labels)
 
-    from monitor.attaching.choices import InputChoices
-    from monitor.checkpoints import remove_checkpoints
+    from monitor.attaching.input_choices import InputChoices
     from monitor.models.device import pick_device
-    from monitor.recipe import Recipe
-    from monitor.training import train
+    from monitor.models.training_checkpoints import remove_checkpoints
+    from monitor.training.recipe import Recipe
+    from monitor.training.train import train
 
     inputs = InputChoices(**{each.name: choices.pop(each.name) for each in fields(InputChoices)})
     recipe = Recipe(inputs=inputs, offline=calibrating.offline, seed=calibrating.seed, **choices)

@@ -11,7 +11,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
 from monitor.cluster import worker
-from monitor.errors import MonitorError, Unavailable
+from monitor.common.errors import MonitorError, Unavailable
 from monitor.sources.item import Item
 
 log = logging.getLogger(__name__)

@@ -14,12 +14,12 @@ from monitor.bundle.bundle import load_bundle
 from monitor.bundle.folder import MANIFEST, PART_NAME
 from monitor.cluster.connection import Connection
 from monitor.cluster.worker import Answer, Job
-from monitor.errors import MonitorError, Unavailable, explained
+from monitor.common.errors import MonitorError, Unavailable, explained
+from monitor.config.settings import ModelSettings, Precision, Settings
 from monitor.imaging.loading import Reading
-from monitor.scorer import Scorer
-from monitor.scoring.window import Measured
-from monitor.settings import ModelSettings, Precision, Settings
 from monitor.sources.item import BrokenItem, Item, SentItem, UnreadableImage, fingerprint
+from monitor.windows.scorer import Scorer
+from monitor.windows.window import Measured
 
 log = logging.getLogger(__name__)
 

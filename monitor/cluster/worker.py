@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING
 from distributed import get_worker
 from filelock import BaseFileLock, FileLock, Timeout
 
-from monitor.errors import MonitorError
-from monitor.settings import Precision
+from monitor.common.errors import MonitorError
+from monitor.config.settings import Precision
 from monitor.sources.item import Item
 
 if TYPE_CHECKING:
-    from monitor.scorer import Scorer
-    from monitor.scoring.window import Measured
+    from monitor.windows.scorer import Scorer
+    from monitor.windows.window import Measured
 
 MAX_BUNDLES = 16
 
@@ -100,7 +100,7 @@ def _load(job: Job) -> "Scorer":
     import torch
 
     from monitor.bundle.bundle import load_bundle
-    from monitor.scorer import Scorer
+    from monitor.windows.scorer import Scorer
 
     with tempfile.TemporaryDirectory() as folder:
         for name, data in job.files.items():

@@ -3,8 +3,8 @@
 import logging
 import os
 
-from monitor.errors import MonitorError, require_extra
-from monitor.settings import MIN_IMAGES, SOURCE_KEYS, Settings, StreamSettings
+from monitor.common.errors import MonitorError, require_extra
+from monitor.config.settings import MIN_IMAGES, SOURCE_KEYS, Settings, StreamSettings
 
 log = logging.getLogger(__name__)
 

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from monitor.consumption import Consumption
+from monitor.config.settings import StreamSettings
 from monitor.imaging.loading import Reading
-from monitor.sampling import is_drawn
-from monitor.scorer import Scorer
-from monitor.scoring.window import Window
-from monitor.settings import StreamSettings
-from monitor.sources.base import Source
+from monitor.reporting.stage_timings import ADMIT, MEASURE
 from monitor.sources.files import MISSING
 from monitor.sources.item import Item, LostItem
-from monitor.stages import ADMIT, MEASURE
-from monitor.windowing import Windower
+from monitor.sources.live.base import Source
+from monitor.sources.sampling import is_drawn
+from monitor.windows.ledger import Ledger
+from monitor.windows.scorer import Scorer
+from monitor.windows.window import Window
+from monitor.windows.windower import Windower
 from storage.records import Stream
 
 TURN_SECONDS, LONE_TURN_SECONDS = 1, 5
@@ -39,7 +39,7 @@ class Intake:
         self,
         source: Source,
         scorer: Scorer,
-        consumption: Consumption,
+        consumption: Ledger,
         settings: StreamSettings,
         new_totals: Callable[[Stream], None],
     ) -> None:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from monitor.sources.base import Source
-from monitor.sources.subfolders import Subfolders
+from monitor.sources.live.base import Source
+from monitor.sources.live.subfolders import Subfolders
 from storage.database import ClaimLost, StorageError
 
 log = logging.getLogger(__name__)

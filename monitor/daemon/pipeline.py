@@ -7,20 +7,20 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from alerts.rules import Observation
-from monitor.consumption import Consumption
-from monitor.daemon.alerting import Outbox, policy_for
+from monitor.config.settings import StreamSettings
+from monitor.daemon.backlog_trend import Trend
 from monitor.daemon.catch_up import CatchUp
 from monitor.daemon.intake import Intake
-from monitor.daemon.trend import Trend
-from monitor.reporting import describe_window
-from monitor.scorer import Scorer
-from monitor.scoring.window import Window
-from monitor.settings import StreamSettings
-from monitor.snapshot import take_snapshot
-from monitor.sources.base import Source
-from monitor.stages import ESTIMATE, STORE
-from monitor.suspects import likely_wrong
+from monitor.daemon.outbox import Outbox, policy_for
+from monitor.reporting.snapshot import take_snapshot
+from monitor.reporting.stage_timings import ESTIMATE, STORE
+from monitor.reporting.tables import describe_window
+from monitor.sources.live.base import Source
 from monitor.web.report import StreamReport
+from monitor.windows.ledger import Ledger
+from monitor.windows.likely_wrong import likely_wrong
+from monitor.windows.scorer import Scorer
+from monitor.windows.window import Window
 from storage import history
 from storage.database import Database
 from storage.records import Stream
@@ -48,7 +48,7 @@ class Pipeline:
         stream: Stream,
         scorer: Scorer,
         settings: StreamSettings,
-        make_source: Callable[[Consumption], Source],
+        make_source: Callable[[Ledger], Source],
     ) -> None:
         self.names = (stream.model, stream.stream)
         self._database = database = shared.database
@@ -56,7 +56,7 @@ class Pipeline:
         self._scorer = scorer
         self._outbox, self._thumbnails = shared.outbox, shared.thumbnails
         self._policy = policy_for(settings)
-        self._consumption = Consumption(database, stream)
+        self._consumption = Ledger(database, stream)
         self.source = make_source(self._consumption)
         self.intake = Intake(self.source, scorer, self._consumption, settings, self._new_totals)
         self._estimated_at = shared.estimated_at

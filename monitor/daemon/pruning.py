@@ -7,7 +7,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from monitor.settings import RetentionSettings
+from monitor.config.settings import RetentionSettings
 from storage import history, ledger, retention, tables
 from storage.database import Database
 

@@ -14,16 +14,16 @@ from sqlalchemy import Connection, select
 from alerts.channels.base import Channel
 from alerts.channels.log import LogChannel
 from alerts.delivery import Courier
-from monitor.channels import open_channels
-from monitor.cluster.choice import open_scorer
-from monitor.daemon.alerting import Outbox
+from monitor.cluster.open_scorer import open_scorer
+from monitor.common.errors import Unavailable
+from monitor.config.alert_channels import open_channels
+from monitor.config.settings import Settings
 from monitor.daemon.jobs import TICK_SECONDS, Job, maintenance_of, run_jobs
+from monitor.daemon.outbox import Outbox
 from monitor.daemon.pipeline import Shared
 from monitor.daemon.pruning import Pruner
 from monitor.daemon.streams import Streams
-from monitor.errors import Unavailable
-from monitor.scorer import Scorer
-from monitor.settings import Settings
+from monitor.windows.scorer import Scorer
 from storage import bundles, labels
 from storage.database import Database, StorageError
 from storage.records import LabelResult

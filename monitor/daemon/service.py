@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from monitor.common.errors import MonitorError, Unavailable
+from monitor.common.logs import set_up_logging
+from monitor.config.settings import Settings
 from monitor.daemon.checks import check_settings
 from monitor.daemon.systemd import Notifier
-from monitor.errors import MonitorError, Unavailable
-from monitor.logs import set_up_logging
-from monitor.settings import Settings
-from monitor.sources.http import HttpSource
+from monitor.sources.live.http import HttpSource
 from monitor.web.app import build_app
 from monitor.web.report import Report
 from monitor.web.server import serve

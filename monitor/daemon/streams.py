@@ -7,16 +7,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
-from monitor.consumption import Consumption
+from monitor.common.errors import some
+from monitor.config.settings import Settings, StreamSettings, check_name
 from monitor.daemon.pipeline import Pipeline, Shared
 from monitor.daemon.sources import open_source
-from monitor.errors import some
-from monitor.scorer import Scorer
-from monitor.settings import Settings, StreamSettings, check_name
-from monitor.sources.base import Source
-from monitor.sources.http import HttpSource
 from monitor.sources.item import printable
-from monitor.sources.subfolders import Subfolders
+from monitor.sources.live.base import Source
+from monitor.sources.live.http import HttpSource
+from monitor.sources.live.subfolders import Subfolders
+from monitor.windows.ledger import Ledger
+from monitor.windows.scorer import Scorer
 from storage import history
 
 log = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ class Streams(ExitStack):
         model: str,
         name: str,
         settings: StreamSettings,
-        make_source: Callable[[Consumption], Source] | None = None,
+        make_source: Callable[[Ledger], Source] | None = None,
     ) -> Pipeline:
         database = self._database
         with database.writing() as connection:
@@ -147,5 +147,5 @@ class Streams(ExitStack):
         return pipeline
 
 
-def _subfolder_source(subfolders: Subfolders, folder: str, consumption: Consumption) -> Source:
+def _subfolder_source(subfolders: Subfolders, folder: str, consumption: Ledger) -> Source:
     return subfolders.source_for(folder, consumption.unknown)

@@ -1,1 +1,1 @@
-"""Public data sets by name. Each is turned once into a folder with one subfolder a class."""
+"""Labelled images: folders of classes, tables of labels, class names and public data sets."""

@@ -12,10 +12,10 @@ import click
 import numpy as np
 from sqlalchemy import select
 
+from monitor.common.errors import MonitorError
 from monitor.demo.digits import Digit, degraded, split_digits, write_labelled
-from monitor.errors import MonitorError
-from monitor.reporting import WINDOW_HEADERS, percent, window_cells
-from monitor.snapshot import Snapshot, take_snapshot
+from monitor.reporting.snapshot import Snapshot, take_snapshot
+from monitor.reporting.tables import WINDOW_HEADERS, percent, window_cells
 from storage.database import Database
 from storage.history import list_streams
 from storage.tables import images

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.estimators.base import Array, Estimator, Reference
 from monitor.estimators.softmax import fit_temperature, softmax
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class AverageConfidence(Estimator):

@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 from pydantic_core import core_schema
 
 from monitor.imaging.foreign import FOREIGN
-from monitor.scoring.signals import Labelled
-from monitor.scoring.top1 import Evidence
+from monitor.inference.signals import Labelled
+from monitor.inference.top1 import Evidence
 
 Array = Annotated[
     NDArray[Any], GetPydanticSchema(lambda *_: core_schema.is_instance_schema(np.ndarray))

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.estimators.base import Array
 from monitor.estimators.softmax import softmax
 from monitor.estimators.threshold import ThresholdEstimator
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class Confidence(ThresholdEstimator):

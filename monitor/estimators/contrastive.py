@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.estimators.base import Array, Prediction, Reference, Trial, proportion_variance
 from monitor.estimators.line import LineEstimator
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class Contrastive(LineEstimator):

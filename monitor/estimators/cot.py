@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.estimators.base import Array, Estimator, Reference
 from monitor.estimators.softmax import fit_temperature, softmax
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 MAX_AT_ONCE = 1000
 """Exact transport is cubic in the number of images, so a large window is done in parts."""

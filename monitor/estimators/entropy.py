@@ -5,7 +5,7 @@ from typing import ClassVar
 from monitor.estimators.base import Array
 from monitor.estimators.softmax import certainty
 from monitor.estimators.threshold import ThresholdEstimator
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class Entropy(ThresholdEstimator):

@@ -7,7 +7,7 @@ import torch
 
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.line import LineEstimator
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 DIMENSIONS = 64
 """A window cannot estimate a covariance in many more, so the leading components are kept."""

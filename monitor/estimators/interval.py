@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from monitor.estimators.base import Array, Prediction, proportion_variance
-from monitor.scoring.signals import Labelled
+from monitor.inference.signals import Labelled
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)

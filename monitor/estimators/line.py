@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from monitor.estimators.base import Array, Estimator, Prediction, Trial, sampled
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 HUBER_SIGMAS, MIN_SIGMA = 1.35, 1e-3
 

@@ -8,7 +8,7 @@ import torch
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.line import LineEstimator
 from monitor.estimators.softmax import fit_temperature, softmax
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class NuclearNorm(LineEstimator):

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.line import LineEstimator
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class RotationAccuracy(LineEstimator):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.estimators.base import Array
-from monitor.scoring.signals import Labelled
+from monitor.inference.signals import Labelled
 
 TEMPERATURES = np.geomspace(0.25, 16, 61)
 

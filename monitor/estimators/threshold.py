@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.estimators.base import Array, Estimator, Prediction, Reference, Trial, sampled
 from monitor.estimators.softmax import fit_temperature
-from monitor.scoring.top1 import Evidence
+from monitor.inference.top1 import Evidence
 
 
 class ThresholdEstimator(Estimator):

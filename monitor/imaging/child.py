@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from monitor.allocator import reuse_freed_memory
+from monitor.common.allocator import reuse_freed_memory
 from monitor.sources.item import UnreadableImage
 
 PATIENCE_SECONDS = 10

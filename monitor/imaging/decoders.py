@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, TypeVar
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.imaging import child
 from monitor.imaging.decode_batch import Decoded, Encoded, decode_all, joined, set_aside
 from monitor.imaging.preprocessing import Preprocessing
@@ -97,7 +97,7 @@ def _idle_child() -> _Child | None:
     return None
 
 
-def apart(function: Callable[..., Result], *arguments: object) -> Result:
+def call_in_child(function: Callable[..., Result], *arguments: object) -> Result:
     """Raises `UnreadableImage`: the function's, or for a call that has killed two children."""
     with suppress(_Died):
         return _once(function, arguments)
@@ -112,7 +112,7 @@ def _once(function: Callable[..., Result], arguments: tuple[object, ...]) -> Res
     return answer
 
 
-def decode_apart(
+def decode_in_child(
     images: Sequence[Encoded], preprocessing: Preprocessing, thumbnails: bool
 ) -> Decoded:
     """An image is blamed for a child's death only once it has caused a second one alone."""

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.imaging.loading import OpenItem
 from monitor.imaging.model_input import unnormalised
 from monitor.imaging.ops import to_pixels

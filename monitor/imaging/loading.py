@@ -8,13 +8,13 @@ from threading import Semaphore
 
 from PIL import Image
 
+from monitor.common.in_order import in_chunks, in_order
 from monitor.imaging.decode import render
 from monitor.imaging.decode_batch import Encoded, Rendered, joined
-from monitor.imaging.decoders import decode_apart
+from monitor.imaging.decoders import decode_in_child
 from monitor.imaging.look import Look
 from monitor.imaging.preprocessing import Pixels, Preprocessing
 from monitor.imaging.seeding import Hashes
-from monitor.in_order import in_chunks, in_order
 from monitor.sources.files import FileItem, read_ahead
 from monitor.sources.item import Item, UnreadableImage
 
@@ -71,7 +71,7 @@ def load_batches(
         parts = []
         for images in _encoded(batch, preprocessing):
             with free:
-                parts.append(decode_apart(images, preprocessing, thumbnails))
+                parts.append(decode_in_child(images, preprocessing, thumbnails))
         facts, pixels, hashes = joined(parts)
         readings = [Reading(item, *each) for item, each in zip(batch, facts, strict=True)]
         return Batch(readings, pixels, hashes)

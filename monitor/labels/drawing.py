@@ -4,7 +4,7 @@ import random
 from bisect import bisect_right
 from itertools import accumulate
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.labels.results import update_result
 from storage import labels
 from storage.database import Database

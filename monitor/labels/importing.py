@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from monitor.errors import MonitorError, some
+from monitor.common.errors import MonitorError, some
+from monitor.datasets.class_names import folded, match_names
+from monitor.datasets.label_rows import labelled_rows
+from monitor.datasets.text_files import read_text
 from monitor.labels.matching import ById, ByKey
 from monitor.labels.results import update_result
-from monitor.sources.class_names import folded, match_names
-from monitor.sources.label_rows import labelled_rows
-from monitor.sources.text import read_text
 from storage import bundles, labels
 from storage.database import Database
 from storage.records import Label, LabelResult, Stream

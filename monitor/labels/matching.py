@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
-from monitor.errors import MonitorError, some
+from monitor.common.errors import MonitorError, some
 from monitor.sources.files import is_image_name
 from storage import history, labels
 from storage.records import Label, Stream

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from monitor.labels.inference import combine
+from monitor.labels.combining import combine
 from storage import labels
 from storage.records import LabelResult
 

@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monitor.errors import MonitorError, explained
+from monitor.common.errors import MonitorError, explained
 from monitor.imaging.model_input import model_input
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.models.adapters.runner import Origin, Runner, agree

@@ -7,7 +7,7 @@ from functools import partial
 
 from torch import nn
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.models.cifar_networks import DENSENET_WIDTH, RESNET_WIDTH, cifar_resnet, densenet40
 
 

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.models.adapters.onnx_runner import OnnxRunner
 from monitor.models.adapters.runner import Answer, Runner
 

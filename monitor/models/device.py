@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 # PyTorch, onnxruntime, OpenVINO and cuDNN each say it in their own words.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from safetensors.torch import load_file
 from torch import Tensor
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Where images come from. Every source offers `Item`s."""
+"""Where images come from: files, live feeds and archives. Each offers `Item`s to be read."""

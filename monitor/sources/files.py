@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.sources.item import Item, UnreadableImage, fingerprint
 
 IMAGE_SUFFIXES = (

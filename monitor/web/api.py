@@ -15,9 +15,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from alerts.channels.log import LogChannel
-from monitor.errors import presentable
-from monitor.explanation import explain
-from monitor.snapshot import take_snapshot
+from monitor.common.errors import presentable
+from monitor.reporting.explanation import explain
+from monitor.reporting.snapshot import take_snapshot
 from monitor.sources.item import printable
 from monitor.web.report import Served
 from storage import alerting, browsing, history, labels

@@ -11,9 +11,9 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from monitor.errors import presentable
+from monitor.common.errors import presentable
+from monitor.reporting.stage_timings import STAGE_SECONDS
 from monitor.sources.item import printable
-from monitor.stages import STAGE_SECONDS
 from monitor.web.access import Guard, refusal
 from monitor.web.api import Api
 from monitor.web.ingest import Ingest

@@ -13,9 +13,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from monitor.errors import some
-from monitor.sources.http import HttpSource, SpoolFull
+from monitor.common.errors import some
 from monitor.sources.item import printable
+from monitor.sources.live.http import HttpSource, SpoolFull
 from monitor.web.report import Served
 from storage.database import StorageError
 from storage.records import Spooled

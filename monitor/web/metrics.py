@@ -7,9 +7,9 @@ from importlib.metadata import version
 from platform import python_version
 from weakref import WeakKeyDictionary
 
-from monitor.snapshot import Snapshot
+from monitor.reporting.gauges import WINDOW_GAUGES
+from monitor.reporting.snapshot import Snapshot
 from monitor.web.report import Report, StreamReport
-from monitor.window_gauges import WINDOW_GAUGES
 from storage.records import LabelResult
 
 Sample = tuple[str, str, float]

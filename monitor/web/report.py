@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from monitor.settings import Settings
-from monitor.snapshot import Snapshot
-from monitor.sources.http import HttpSource
+from monitor.config.settings import Settings
+from monitor.reporting.snapshot import Snapshot
+from monitor.sources.live.http import HttpSource
 from storage.database import Database
 from storage.records import LabelResult
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from monitor.errors import MonitorError
-from monitor.settings import Address
+from monitor.common.errors import MonitorError
+from monitor.config.settings import Address
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from monitor.estimators.base import Array
-from monitor.scoring.signals import Labelled
+from monitor.inference.signals import Labelled
 
 TEMPERATURE = 0.05
 ROUNDS = 8

@@ -16,8 +16,8 @@ import numpy as np
 from monitor.estimators.base import Array, Estimator, Prediction, Reference, Trial
 from monitor.estimators.fused.inputs import Inputs
 from monitor.estimators.fused.logistic import Logistic, sigmoid, with_mean
-from monitor.scoring.signals import NO_CLASS
-from monitor.scoring.top1 import Evidence
+from monitor.inference.signals import NO_CLASS
+from monitor.inference.top1 import Evidence
 
 MAX_ROWS = 40_000
 WITNESS_INPUTS = (

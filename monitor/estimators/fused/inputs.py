@@ -11,8 +11,8 @@ from torch.nn.functional import normalize
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.fused.adaptation import TEMPERATURE, WitnessHead
 from monitor.estimators.softmax import certainty, fit_temperature
-from monitor.scoring.signals import Signals
-from monitor.scoring.top1 import Evidence
+from monitor.inference.signals import Signals
+from monitor.inference.top1 import Evidence
 
 BANK_NEIGHBOURS, WINDOW_NEIGHBOURS = 10, 3
 MAX_AT_ONCE = 1000

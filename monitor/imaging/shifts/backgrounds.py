@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.imaging import ops
 from monitor.imaging.loading import load_batches
 from monitor.imaging.preprocessing import Pixels, Preprocessing

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError, explained, some
+from monitor.common.errors import MonitorError, explained, some
 from monitor.models.adapters.torch_runner import layers, resize_head
 
 State = dict[str, Tensor]

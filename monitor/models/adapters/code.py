@@ -13,7 +13,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError, explained
+from monitor.common.errors import MonitorError, explained
 from monitor.models.adapters.checkpoint import UNTRUSTED, archive_kind, read_checkpoint
 from monitor.models.adapters.runner import Opened, Origin, in_batches_of
 from monitor.models.adapters.torch_runner import TorchRunner, scores_in

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError, explained, require_extra
+from monitor.common.errors import MonitorError, explained, require_extra
 from monitor.models.adapters.code import Exported
 from monitor.models.adapters.onnx_graph import runner_of
 from monitor.models.adapters.onnx_runner import PACKAGES

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from pydantic import ValidationError
 
-from monitor.errors import MonitorError, explained, require_extra, some
+from monitor.common.errors import MonitorError, explained, require_extra, some
 from monitor.imaging.model_input import model_input
 from monitor.imaging.ops import to_images
 from monitor.imaging.preprocessing import Preprocessing

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from monitor.errors import MonitorError, explained, require_extra
+from monitor.common.errors import MonitorError, explained, require_extra
 from monitor.models.adapters.onnx_runner import PACKAGES, OnnxRunner
 from monitor.models.adapters.runner import Opened, Origin
 

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from monitor.errors import MonitorError, explained, require_extra
+from monitor.common.errors import MonitorError, explained, require_extra
 from monitor.models.adapters.runner import (
     MODEL_GRAPH,
     Answer,

@@ -10,7 +10,7 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 
 MODEL_WEIGHTS, MODEL_GRAPH = "model.safetensors", "model.onnx"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import nn
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.models.adapters import zoos
 from monitor.models.adapters.checkpoint import load_strictly, read_state
 from monitor.models.adapters.code import FUNCTION, open_file, open_function, open_module

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.models.adapters.runner import (
     MODEL_WEIGHTS,
     Answer,

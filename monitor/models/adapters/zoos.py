@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import torch
 from torch import nn
 
-from monitor.errors import MonitorError, explained
+from monitor.common.errors import MonitorError, explained
 from monitor.models.adapters.checkpoint import State, load_strictly, read_state
 from monitor.models.adapters.runner import Opened, Origin, Request
 from monitor.models.adapters.torch_runner import TorchRunner

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from monitor.errors import MonitorError
+from monitor.common.errors import MonitorError
 from monitor.models.tasks.base import Task
 from monitor.models.tasks.byol import Byol
 from monitor.models.tasks.moco import MoCoV1, MoCoV2

@@ -1,0 +1,118 @@
+"""What `train`, `attach` and `calibrate` share: labelled data in, and a calibrated bundle out."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import click
+
+from monitor.cli import options
+from monitor.common.errors import MonitorError
+from monitor.datasets.public.catalogue import folder_of
+from monitor.reporting.tables import percent, table
+from monitor.sources.files import FileItem, list_images
+
+if TYPE_CHECKING:
+    import torch
+
+    from monitor.datasets.decoded import Dataset
+    from monitor.models.classifier import Classifier
+
+data_root = click.option(
+    "--data-root",
+    type=options.PATH,
+    envvar="MONITOR_DATA_ROOT",
+    metavar="DIR",
+    help="Where data sets named like mnist:train are kept.  [default: ~/.cache/monitor]",
+)
+calibration_options = options.together(
+    data_root,
+    click.option(
+        "--shifts",
+        type=click.Choice(["wide", "digits", "natural"]),
+        default="wide",
+        show_default=True,
+        help="Our 28 families of shifts, or one of the papers' two recipes.",
+    ),
+    click.option(
+        "--backgrounds", type=options.PATH, metavar="DIR", help="Photos for --shifts digits."
+    ),
+    click.option(
+        "--group-size",
+        type=click.IntRange(2, 1000),
+        metavar="N",
+        help="Views that an image picks its own from.  [default: 64]",
+    ),
+    options.calibration,
+)
+
+
+@dataclass(frozen=True)
+class Calibrating:
+    """The values of `calibration_options`."""
+
+    data_root: Path | None
+    shifts: str
+    backgrounds: Path | None
+    group_size: int | None
+    sets: int | None
+    offline: bool
+    seed: int
+    device: str | None
+
+    @classmethod
+    def taken_from(cls, choices: dict[str, Any]) -> Self:
+        """Checked now, so that a slip does not cost the training."""
+        chosen = cls(**{each.name: choices.pop(each.name) for each in fields(cls)})
+        if chosen.backgrounds and chosen.shifts != "digits":
+            raise MonitorError(f"--backgrounds is for --shifts digits, not {chosen.shifts}")
+        _ = chosen.photos
+        return chosen
+
+    @cached_property
+    def photos(self) -> list[FileItem]:
+        return list_images([self.folder(self.backgrounds)]) if self.backgrounds else []
+
+    def folder(self, data: Path) -> Path:
+        refusal = "--offline forbids a download" if self.offline else None
+        return folder_of(data, self.data_root, refusal)
+
+    def save(
+        self, classifier: "Classifier", labelled: "Dataset", device: "torch.device", out: Path
+    ) -> None:
+        from monitor.bundle.bundle import save_bundle
+        from monitor.calibration.calibrate import calibrate
+        from monitor.calibration.gathering import gather
+        from monitor.calibration.presets import Preset
+        from monitor.inference.top1 import GROUP_SIZE
+
+        calibration_sets = gather(
+            classifier,
+            labelled,
+            device,
+            preset=Preset(self.shifts, self.photos),
+            sets=self.sets,
+            seed=self.seed,
+            offline=self.offline,
+        )
+        calibration = calibrate(calibration_sets, self.seed, self.group_size or GROUP_SIZE)
+        save_bundle(out, classifier, calibration)
+        summary = calibration.summary
+        click.echo(
+            f"Reference accuracy: {percent(summary.reference_accuracy)} "
+            f"on {summary.held_out_images} held-out images\n"
+            f"Witness: {calibration.witness.spec}\n"
+            f"Calibrated on {summary.sets} synthetic sets\n"
+        )
+        rows = [
+            (
+                fit.name,
+                f"{fit.r:.2f}",
+                f"{100 * fit.held_out_error:.1f} points",
+                "" if fit.trusted(classifier.architecture.frozen) else "fitted badly",
+            )
+            for fit in summary.estimators
+        ]
+        click.echo(table(("estimator", "r", "held-out error", ""), rows))
+        click.echo(f"\nWrote {click.format_filename(out)}")

@@ -1,0 +1,1 @@
+"""Small helpers that every layer may use: errors, logs, progress bars and escaping."""

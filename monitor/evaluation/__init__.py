@@ -1,0 +1,1 @@
+"""Measures each estimator's error on images whose labels are known."""

@@ -1,0 +1,1 @@
+"""Runs the models on decoded images: forward passes, their precision, and SimCLR top-1."""

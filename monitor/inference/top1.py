@@ -1,0 +1,98 @@
+"""SimCLR top-1: does an image pick its own view out of a group of views?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from monitor.inference.repeats import (
+    blank_length,
+    find_originals,
+    repeat_distance,
+    squared_distances,
+)
+from monitor.inference.signals import Signals
+
+GROUP_SIZE = 64
+# Images within the repeat distance are not each other's negatives, which costs little if they
+# are in fact unrelated. Counting them as one frame widens the interval, so that asks for more.
+SAME_FRAME = 0.6
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that an estimator is told about a window. Rows are in the order of `signals`."""
+
+    signals: Signals
+    hits: NDArray[np.bool_]
+    frame_of: NDArray[np.intp]
+    """Numbers the distinct frames from 0; near-identical images share a number."""
+    blank: NDArray[np.bool_]
+
+    @property
+    def distinct(self) -> int:
+        return int(self.frame_of.max()) + 1
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent images would make a mean over this window as noisy as it is."""
+        return len(self.frame_of) ** 2 / float(np.sum(np.bincount(self.frame_of) ** 2))
+
+    @property
+    def top1(self) -> float:
+        return float(self.hits.mean())
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Top-1 depends on all of these, so calibration fixes them and the bundle keeps them."""
+
+    group_size: int
+    repeat_distance: float
+    blank_length: float
+    negatives: Signals
+    """Reference images, to make up the negatives of a window with few distinct frames."""
+
+    @classmethod
+    def of(cls, bank: Signals, clean: Signals, group_size: int = GROUP_SIZE) -> "Matcher":
+        """Negatives come from `bank`, which may be too small for the group that was asked for."""
+        size, sketches = min(group_size, len(bank)), clean.sketches
+        negatives = bank.take(np.arange(size))
+        return cls(size, repeat_distance(sketches), blank_length(sketches), negatives)
+
+    def __call__(self, signals: Signals) -> Evidence:
+        blank = np.linalg.norm(signals.sketches, axis=1) < self.blank_length
+        signals = replace(signals, sketches=signals.sketches * ~blank[:, None])
+        order = np.argsort(signals.hashes, kind="stable")
+        original = find_originals(signals.sketches[order], SAME_FRAME * self.repeat_distance)
+        firsts, frame_of = np.unique(original, return_inverse=True)
+        frames = signals.take(order[firsts])
+        hits = np.empty(len(signals), bool)
+        for start in range(0, len(frames), self.group_size):
+            members = np.flatnonzero(frame_of // self.group_size == start // self.group_size)
+            hits[order[members]] = self._hits(
+                signals.take(order[members]), frame_of[members] - start, self._group(frames, start)
+            )
+        return Evidence(signals, hits, frame_of[np.argsort(order)], blank)
+
+    def _group(self, frames: Signals, start: int) -> Signals:
+        """The last group wraps round to the first frames, and then draws on the reference."""
+        own = min(self.group_size, len(frames))
+        group = frames.take((start + np.arange(own)) % len(frames))
+        if own == self.group_size:
+            return group
+        borrowed = self.negatives.take(np.arange(self.group_size - own))
+        # The reference went through every pass, and a window only through those that it needs.
+        return Signals.join([each.without_optional_passes() for each in (group, borrowed)])
+
+    def _hits(self, images: Signals, column: NDArray[np.intp], group: Signals) -> NDArray[np.bool_]:
+        similarity = (
+            torch.from_numpy(images.embeddings) @ torch.from_numpy(group.view_embeddings).T
+        ).numpy()
+        repeats = squared_distances(images.sketches, group.sketches) < self.repeat_distance**2
+        repeats[np.arange(len(images)), column] = True
+        similarity[repeats] = -np.inf
+        own = np.einsum("ij,ij->i", images.embeddings, images.view_embeddings)
+        # A model whose output has collapsed ties everywhere. Rounding must not make that a hit.
+        return np.asarray(own > similarity.max(1) + 1e-5)

@@ -1,0 +1,1 @@
+"""Presents stored results: tables, exports, snapshots, explanations and gauge names."""

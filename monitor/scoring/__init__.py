@@ -1,1 +1,0 @@
-"""The one path from images to an estimate, shared by every command."""

@@ -1,0 +1,1 @@
+"""The sources that the daemon follows: watched folders, HTTP, Redis and video."""

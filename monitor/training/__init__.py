@@ -1,0 +1,1 @@
+"""Trains a classifier, with its self-supervised head, from labelled images."""

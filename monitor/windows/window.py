@@ -1,0 +1,41 @@
+"""A window: images that have been through the model and wait for one estimate."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from monitor.imaging.loading import Reading
+from monitor.inference.signals import Signals
+
+
+@dataclass(slots=True)
+class Measured:
+    reading: Reading
+    batch: Signals | None
+    """None for an image that could not be read."""
+    row: int = 0
+
+
+@dataclass
+class Window:
+    folder: str = ""
+    scored: list[Measured] = field(default_factory=list)
+    unreadable: list[Measured] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.scored) + len(self.unreadable)
+
+    @property
+    def readings(self) -> list[Reading]:
+        """The scored ones first."""
+        return [image.reading for image in self.scored + self.unreadable]
+
+    def add(self, image: Measured) -> None:
+        (self.unreadable if image.batch is None else self.scored).append(image)
+
+    def signals(self) -> Signals:
+        parts = []
+        for _, run in groupby(self.scored, lambda image: id(image.batch)):
+            images = list(run)
+            assert images[0].batch is not None
+            parts.append(images[0].batch.take([image.row for image in images]))
+        return Signals.join(parts)

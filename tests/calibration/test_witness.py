@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from monitor.calibration import witnesses
+from monitor.common.errors import MonitorError
+from monitor.datasets.decoded import Dataset
+from monitor.imaging.ops import to_images
+from monitor.models.pretrained import fetch_weights
+from monitor.models.witness import ENCODER, Witness
+from tests.helpers import unavailable
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def photos(monkeypatch):
+    """Crops of two photos, to teach with and to hold out. A local witness gets one step."""
+    for name in ("TRIAL_STEPS", "MIN_STEPS", "MAX_STEPS"):
+        monkeypatch.setattr(witnesses, name, 1)
+    random, scenes = np.random.default_rng(0), load_sample_images().images
+    labels = np.arange(80) % 2
+    crops = [
+        Image.fromarray(scenes[label][top : top + 160, left : left + 160])
+        .convert("L")
+        .convert("RGB")
+        .resize((48, 48))
+        for label, (top, left) in zip(labels, random.integers(260, size=(80, 2)), strict=True)
+    ]
+    data = Dataset(labels, np.arange(80), np.stack(crops), np.arange(80))
+    return data.subset(np.arange(16)), data.subset(np.arange(16, 80))
+
+
+def test_photos_get_the_pretrained_encoder_which_reloads_from_its_weights_alone(photos):
+    try:
+        fetch_weights(f"timm/{ENCODER}", offline=False)
+    except MonitorError as error:
+        unavailable(str(error))
+    witness = witnesses.build_witness(*photos, CPU, offline=False)
+    assert witness.spec.kind == "pretrained"
+    reloaded = Witness(witness.spec)
+    reloaded.load_state_dict(witness.state_dict())
+    images = to_images(photos[0].pixels(np.arange(3)), CPU)
+    with torch.no_grad():
+        torch.testing.assert_close(
+            reloaded.ready_on(CPU)(images), witness(images), atol=0.02, rtol=0
+        )
+
+
+@pytest.mark.parametrize(("offline", "downloads"), [(True, 0), (False, 1)])
+def test_with_no_network_the_witness_is_local(photos, monkeypatch, caplog, offline, downloads):
+    attempts = []
+
+    def no_network(repository, **_):
+        attempts.append(repository)
+        raise MonitorError("no route to host")
+
+    monkeypatch.setattr(witnesses, "fetch_weights", no_network)
+    assert witnesses.build_witness(*photos, CPU, offline=offline).spec.kind == "local"
+    assert len(attempts) == caplog.text.count("trained locally") == downloads
