@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 from filelock import FileLock
+from PIL import Image
 
 from monitor.bundle.bundle import load_bundle
 from monitor.demo.digits import split_digits, write_labelled
@@ -20,11 +21,26 @@ from monitor.sources.archives import stored
 from monitor.windows.scorer import Scorer
 from storage.database import Database
 from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
-from tests.servers import starters as servers
+from tests.servers import starters
 
 # Tests compare processes to five digits, and each would choose its precision by timing.
 # test_fast_path.py tests the default.
 os.environ.setdefault("MONITOR_PRECISION", "fp32")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs an outside server or a browser")
+
+
+def pytest_itemcollected(item):
+    """Marks the tests in tests/servers/, and those elsewhere that use PostgreSQL."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if (
+        item.path.is_relative_to(Path(__file__).with_name("servers"))
+        or "postgres" in item.fixturenames
+        or parameters.get("either_db") == "postgres"
+    ):
+        item.add_marker(pytest.mark.server)
 
 
 @pytest.fixture(scope="session")
@@ -69,9 +85,14 @@ def sample(bundle, tmp_path_factory):
     return SimpleNamespace(folder=folder, paths=paths, figures=expected)
 
 
+@pytest.fixture
+def pictures(sample):
+    return [Image.open(path).convert("RGB") for path in sample.paths]
+
+
 @pytest.fixture(scope="session")
 def postgres():
-    with servers.postgres() as server:
+    with starters.postgres() as server:
         yield server
 
 
@@ -85,6 +106,14 @@ def postgres_db(postgres):
 
 @pytest.fixture
 def db(tmp_path):
+    return f"sqlite:///{tmp_path}/monitor.db"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_db(request, tmp_path):
+    """Runs a test twice: on SQLite, and on PostgreSQL."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_db")
     return f"sqlite:///{tmp_path}/monitor.db"
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -21,6 +20,8 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.servers import free_port as free_port
+from benchmarks.servers import wait_for
 from monitor.demo.digits import degraded, split_digits
 from storage.records import WindowResult
 
@@ -55,19 +56,6 @@ def unavailable(reason):
 
 def program(name):
     return shutil.which(name) or unavailable(f"{name} is not installed")
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @cache
@@ -201,7 +189,7 @@ class Daemon:
     def wait_for_metric(self, name, value, **labels):
         try:
             wait_for(lambda: self.metric(name, **labels) == value)
-        except AssertionError:
+        except TimeoutError:
             pytest.fail(f"{name} is {self.metric(name, **labels)}, not {value}\n{self.log}")
 
     def wait_for_scored(self, count, **labels):

@@ -5,32 +5,23 @@ import re
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from typing import TypeVar
 from unittest.mock import patch
 
 import click
 import psutil
 
-Found = TypeVar("Found")
+from benchmarks.servers import minio_server, redis_server, s3_environment, wait_for
+
 MONITOR = [sys.executable, "-m", "monitor"]
 PATIENCE_SECONDS = 600
-
-
-def wait_for(condition: Callable[[], Found | None], pause: float = 0.1) -> Found:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := condition()):
-        if time.monotonic() > deadline:
-            raise click.ClickException(f"nothing came in {PATIENCE_SECONDS} s")
-        time.sleep(pause)
-    return found
+SERVING = r"Serving http://(\S+)/metrics"
 
 
 @contextmanager
@@ -50,7 +41,7 @@ class Daemon:
 
     def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
         self._process, self._log = process, log
-        self._address = wait_for(lambda: self.logged(r"Serving http://(\S+)/metrics"))[1]
+        self._address = wait_for(lambda: self.logged(SERVING), PATIENCE_SECONDS)[1]
 
     def logged(self, pattern: str) -> re.Match[str] | None:
         if self._process.poll() is not None:
@@ -104,7 +95,7 @@ def ready_daemon(folder: Path, bundle: Path, config: str, top: str = "") -> Iter
     log = folder / "daemon.log"
     with _running([*MONITOR, "run", "--listen", "127.0.0.1:0"], log) as process:
         daemon = Daemon(process, log)
-        wait_for(lambda: daemon.ask("/readyz")[0] == 200)
+        wait_for(lambda: daemon.ask("/readyz")[0] == 200, PATIENCE_SECONDS)
         yield daemon
 
 
@@ -115,28 +106,20 @@ def _program(name: str, part: str) -> str:
 
 
 @contextmanager
-def redis_server(folder: Path) -> Iterator[str]:
-    """Yields its URL."""
+def local_redis(folder: Path) -> Iterator[str]:
+    """Runs a Redis that saves nothing to disk, and yields the URL of its Unix socket."""
     path, program = folder / "redis.socket", _program("redis-server", "sources")
-    command = [program, "--port", "0", "--unixsocket", str(path), "--save", ""]
-    with _running(command, folder / "redis.log"):
+    with redis_server(program, folder, "--unixsocket", path, "--save", ""):
         wait_for(path.exists)
         yield f"unix://{path}"
 
 
 @contextmanager
-def minio_server(folder: Path) -> Iterator[None]:
-    """Meanwhile, `s3://` means this server."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    environment = {
-        **dict.fromkeys(("MINIO_ROOT_USER", "AWS_ACCESS_KEY_ID"), "monitor"),
-        **dict.fromkeys(("MINIO_ROOT_PASSWORD", "AWS_SECRET_ACCESS_KEY"), secrets.token_hex(8)),
-        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
-        "AWS_ENDPOINT_URL": f"http://{address}",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    command = [_program("minio", "s3"), "server", "data", "--address", address, "-C", "conf"]
-    with patch.dict(os.environ, environment), _running(command, log := folder / "minio.log"):
-        wait_for(lambda: "API: " in log.read_text())
+def local_s3(folder: Path) -> Iterator[None]:
+    """Runs a MinIO, and points `s3://` at it for the length of the block."""
+    key, secret = "monitor", secrets.token_hex(8)
+    with (
+        minio_server(_program("minio", "s3"), folder, key, secret) as server,
+        patch.dict(os.environ, s3_environment(server, key, secret)),
+    ):
         yield

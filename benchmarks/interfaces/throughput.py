@@ -12,7 +12,7 @@ import fsspec
 from benchmarks.ceiling import timed
 from benchmarks.interfaces.bench import Bench, Figure, as_the_command
 from benchmarks.interfaces.feeds import Feeds
-from benchmarks.interfaces.processes import Daemon, minio_server, ready_daemon, redis_server
+from benchmarks.interfaces.processes import Daemon, local_redis, local_s3, ready_daemon
 from benchmarks.scale import backfill_seconds, write_tar
 from monitor.api import load
 from monitor.common.in_order import in_chunks
@@ -46,7 +46,7 @@ def backfill(bench: Bench) -> Iterator[Figure]:
 
 
 def s3(bench: Bench) -> Iterator[Figure]:
-    with minio_server(folder := bench.folder("s3")):
+    with local_s3(folder := bench.folder("s3")):
         store = fsspec.filesystem("s3")
         store.mkdir("site")
         store.put(f"{bench.images}/", "site/images/", recursive=True)
@@ -73,7 +73,7 @@ def sources(bench: Bench) -> Iterator[Figure]:
     def run(stream: str, feed: Callable[[Daemon], float]) -> float:
         return daemon.wait_for_scored(stream, bench.count, feed(daemon))
 
-    with redis_server(folder) as redis_url:
+    with local_redis(folder) as redis_url:
         feeds = Feeds(bench, folder, redis_url)
         feeds.make_folders()
         with ready_daemon(folder, bench.bundle, feeds.config) as daemon:

@@ -1,42 +1,20 @@
-"""Backfills of tar, zip and S3, which is a real MinIO."""
+"""Backfills of tar and zip archives, and of URLs."""
 
 import shutil
 import sys
-import tarfile
 import zipfile
 from datetime import UTC
 
 import pytest
-import s3fs
 
+from benchmarks.servers import Server
 from monitor.backfill.dating import Dating
 from monitor.common.errors import MonitorError
 from monitor.common.urls import redacted
 from storage import tables
+from tests.backfill.archives import write_tar, write_zip
 from tests.driver import backfill, stored_windows
-from tests.helpers import figures, free_port, json_lines, monitor
-from tests.servers import starters as servers
-
-CLUTTER = ("__MACOSX/._00000.png", "00000.json", "day/.hidden.png")
-
-
-def write_tar(path, files, mode="w"):
-    """Out of time order, with the clutter that archives come with."""
-    with tarfile.open(path, mode) as archive:
-        for file in reversed(files):
-            archive.add(file, f"./day/{file.name}")
-        for name in CLUTTER:
-            archive.add(files[0], name)
-    return path
-
-
-def write_zip(path, files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(path, "w", method) as archive:
-        for file in reversed(files):
-            archive.write(file, f"day/{file.name}")
-        for name in CLUTTER:
-            archive.write(files[0], name)
-    return path
+from tests.helpers import figures, free_port
 
 
 def errors(database):
@@ -121,40 +99,6 @@ def test_a_url_loses_its_secrets(url):
     assert redacted(url) == "ftp://host/a"
 
 
-@pytest.fixture
-def bucket(tmp_path, monkeypatch):
-    with servers.minio(tmp_path, "monitor", "s3cret-s3cret") as server:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "monitor")
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret-s3cret")
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        store = s3fs.S3FileSystem(skip_instance_cache=True)
-        store.mkdir("site")
-        yield store
-
-
-def test_s3_with_over_a_thousand_keys_and_with_archives(
-    bucket, bundle, db, database, scorer, sample, tmp_path
-):
-    contents = [path.read_bytes() for path in sample.paths]
-    bucket.pipe({f"site/cam 1/{10**9 + i}.png": contents[i % 200] for i in range(1200)})
-    flags = ("--bundle", bundle, "--db", db, "--window", 100, "--time-from", "%s")
-    assert "1200 images scored" in monitor("backfill", *flags, "s3://site/cam 1/").stdout
-    windows = json_lines("export", "--db", db)
-    assert figures(windows[:2]) == figures(windows[-2:]) == sample.figures
-
-    bucket.put(str(write_tar(tmp_path / "a.tar", sample.paths[:100])), "site/old/a.tar")
-    bucket.put(str(write_zip(tmp_path / "b.zip", sample.paths[100:])), "site/old/b.zip")
-    (added,) = backfill(database, scorer, "s3://site/old/*.tar")
-    (added,) = backfill(database, scorer, "s3://site/old")
-    assert (added.scored, added.left_out) == (100, {"done before": 100})
-    assert sorted(figures(stored_windows(database, added))) == pytest.approx(
-        sorted(sample.figures.expected), abs=1e-5
-    )
-    with pytest.raises(MonitorError, match="no such file or folder: s3://site/typo"):
-        backfill(database, scorer, "s3://site/typo")
-
-
 def test_a_plain_web_server_gives_its_images_and_is_refused_for_archives(
     database, scorer, sample, incoming
 ):
@@ -164,7 +108,7 @@ def test_a_plain_web_server_gives_its_images_and_is_refused_for_archives(
     port, dating = free_port(), Dating(["%s"])
     command = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", port]
     (incoming / "1000000000").symlink_to(incoming)
-    with servers.Server(command, port, incoming):
+    with Server(command, port, incoming):
         url = f"http://127.0.0.1:{port}/1000000000"
         (added,) = backfill(database, scorer, f"{url}/*.png", dating=dating)
         assert (added.scored, added.unreadable) == (3, 0)

@@ -111,9 +111,8 @@ def test_subfolders_become_streams_and_overlapping_paths_count_once(database, sc
     assert scored == {"s": 3, "thursday": 100, "wednesday": 100}
 
 
-@pytest.mark.parametrize("kind", ["db", "postgres_db"])
-def test_it_runs_beside_a_live_daemon(request, kind, start_daemon, bundle, incoming, sample):
-    shared = ("--bundle", bundle, "--db", request.getfixturevalue(kind), "--window", 100)
+def test_it_runs_beside_a_live_daemon(either_db, start_daemon, bundle, incoming, sample):
+    shared = ("--bundle", bundle, "--db", either_db, "--window", 100)
     daemon = start_daemon(*shared, "--watch", incoming)
     write_digits(incoming, 100)
     monitor("backfill", *shared, sample.folder)

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 from onnx import TensorProto, helper
 
-from monitor.bundle import folder as bundle_folder
+from monitor.bundle import folder
 from monitor.bundle.bundle import load_bundle
 from monitor.bundle.folder import check_destination, read_folder, write_folder
 from monitor.common.errors import MonitorError
@@ -79,9 +79,9 @@ def test_a_reader_that_is_overtaken_by_a_writer_gets_the_new_bundle(tmp_path, mo
     def overtaken(*arguments):
         monkeypatch.undo()
         write_folder(tmp_path, {}, {"weights.safetensors": b"new"})
-        return bundle_folder._read_part(*arguments)
+        return folder._read_part(*arguments)
 
-    monkeypatch.setattr(bundle_folder, "_read_part", overtaken)
+    monkeypatch.setattr(folder, "_read_part", overtaken)
     assert read_folder(tmp_path).parts == {"weights.safetensors": b"new"}
 
 
@@ -120,14 +120,14 @@ def test_a_half_copied_file_is_detected(copy, pattern, complaint):
 
 def test_a_write_that_fails_leaves_the_old_bundle_whole(tmp_path, monkeypatch):
     write_folder(tmp_path, {"note": "old"}, {"weights.safetensors": b"old"})
-    write_whole = bundle_folder._write_whole
+    write_whole = folder._write_whole
 
     def fail_on_the_manifest(path, data):
         if path.name == "manifest.json":
             raise OSError("disk full")
         write_whole(path, data)
 
-    monkeypatch.setattr(bundle_folder, "_write_whole", fail_on_the_manifest)
+    monkeypatch.setattr(folder, "_write_whole", fail_on_the_manifest)
     with pytest.raises(OSError, match="disk full"):
         write_folder(tmp_path, {"note": "new"}, {"weights.safetensors": b"new"})
     assert read_folder(tmp_path).parts == {"weights.safetensors": b"old"}

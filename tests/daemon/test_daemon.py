@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 
 import pytest
 
@@ -69,9 +68,14 @@ def test_the_gauge_counts_a_notification_at_once_and_a_stop_delivers_all(watch, 
 def test_estimate_run_and_backfill_agree(watch, bundle, incoming, db):
     daemon = watch("--window", 100)
     (incoming / "00000-broken.png").write_bytes(b"junk")
+
+    def taken_in():
+        return daemon.metric("images_total", outcome="scored") + daemon.metric("backlog_images")
+
+    # The daemon takes in each burst before the next, so its batches differ from `estimate`'s.
     for start in range(0, 300, 60):
         write_digits(incoming, 60, severity=start / 400, start=start)
-        time.sleep(0.2)
+        wait_for(lambda written=start + 60: taken_in() >= written)
     daemon.wait_for_scored(300)
     gauge = daemon.metric("last_window_timestamp_seconds")
     monitor("backfill", "--bundle", bundle, "--db", db, "--window", 100, incoming)

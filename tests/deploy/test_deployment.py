@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import sqlite3
@@ -73,6 +72,7 @@ def test_the_watchdog_is_fed_only_while_scoring_moves(systemd, watch, incoming, 
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
             sender.sendto(b"mark", environment["NOTIFY_SOCKET"].replace("@", "\0"))
         wait_for(lambda: "mark" in messages)
+        # This tests for silence, so it has to last: the lock is held for several watchdog periods.
         time.sleep(1.5)
         assert (messages[-1], daemon.get("/metrics").status_code) == ("mark", 200)
     wait_for(lambda: messages[-1] == "WATCHDOG=1")
@@ -195,15 +195,3 @@ def test_the_compose_file_resolves_and_insists_on_its_secrets(tmp_path, more):
         assert all(
             Path(each["source"]).exists() for each in service["volumes"] if each["type"] == "bind"
         )
-
-
-def test_the_configs_that_compose_mounts_are_valid(tmp_path):
-    assert load_settings(Flags(config=DEPLOY / "compose/monitor/monitor.toml")).alertmanagers
-    for path in (DEPLOY / "compose/prometheus.yml", DEPLOY / "prometheus/health.rules.yml"):
-        shutil.copy(path, tmp_path)
-    subprocess.run(
-        [program("promtool"), "check", "config", "prometheus.yml"], cwd=tmp_path, check=True
-    )
-    subprocess.run(
-        [program("amtool"), "check-config", DEPLOY / "compose/alertmanager.yml"], check=True
-    )

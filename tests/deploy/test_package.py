@@ -1,10 +1,7 @@
-import ast
 import os
 import re
 import subprocess
 import sys
-
-import pytest
 
 from tests.helpers import ROOT
 
@@ -41,18 +38,3 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert not any("FIRING" in row for row in rows[:2])
     assert any("FIRING accuracy_drop" in row for row in rows[2:-2])
     assert "RESOLVED accuracy_drop" in rows[-2] + rows[-1]
-
-
-@pytest.mark.parametrize(
-    ("package", "forbidden"), [("storage", {"alerts", "monitor"}), ("alerts", {"monitor"})]
-)
-def test_imports_run_one_way(package, forbidden):
-    imported = set()
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                imported.add(node.module.partition(".")[0])
-            elif isinstance(node, ast.Import):
-                imported.update(alias.name.partition(".")[0] for alias in node.names)
-    assert "storage" in imported
-    assert not imported & forbidden

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from monitor.imaging import decode as decoding
 from monitor.imaging.decode import decode
 from monitor.imaging.loading import load_batches
 from monitor.imaging.preprocessing import Preprocessing
@@ -130,7 +129,7 @@ def test_a_huge_image_is_refused_from_its_header(picture, side):
 
 
 def test_heic_without_its_extra_names_the_extra(picture, monkeypatch):
-    monkeypatch.setattr(decoding, "FORMATS", ["JPEG", "PNG", "AVIF"])
+    monkeypatch.setattr("monitor.imaging.decode.FORMATS", ["JPEG", "PNG", "AVIF"])
     with pytest.raises(UnreadableImage, match="`heic` extra"):
         decode(encoded(picture, "HEIF"), SIZE)
 

@@ -1,5 +1,3 @@
-import csv
-import io
 import math
 import random
 
@@ -13,7 +11,7 @@ from monitor.labels.importing import import_labels
 from monitor.labels.matching import sample_id
 from storage import bundles, history, retention, tables
 from storage.records import BundleFacts, ImageResult
-from tests.helpers import monitor, production_digits, window_result, write_digits
+from tests.helpers import window_result
 
 ALWAYS = (-math.inf, math.inf)
 
@@ -35,9 +33,10 @@ def test_the_combined_figure_holds_whatever_the_estimator(estimator):
     assert narrowing < (1.02 if estimator == "useless" else 0.85)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def db(request, db):
-    return db if request.param == "sqlite" else request.getfixturevalue("postgres_db")
+@pytest.fixture
+def db(either_db):
+    """Every test here that uses a database runs on both kinds."""
+    return either_db
 
 
 @pytest.fixture
@@ -128,26 +127,3 @@ def test_a_table_that_cannot_be_trusted_is_refused_whole(database, store, label,
         label(text)
     with database.reading() as connection:
         assert connection.execute(tables.labels.select()).all() == []
-
-
-@pytest.mark.parametrize("db", ["postgres"], indirect=True)
-def test_from_a_sample_to_the_running_daemons_metrics(watch, incoming, db, tmp_path):
-    daemon = watch("--window", 100)
-    write_digits(incoming, 200, severity=0.7)
-    daemon.wait_for_scored(200)
-    rows = list(csv.DictReader(io.StringIO(monitor("sample", "--db", db, "-n", 200).stdout)))
-    with (tmp_path / "labels.csv").open("w") as file:
-        writer = csv.DictWriter(file, list(rows[0]), delimiter=";")
-        writer.writeheader()
-        writer.writerows(
-            row | {"label": production_digits()[int(row["path"][:5])].label} for row in rows
-        )
-    printed = monitor("label", "--db", db, tmp_path / "labels.csv").stdout
-    daemon.wait_for_metric("labelled_images", 200, labels="sample")
-    measured = daemon.metric("measured_accuracy_ratio", labels="all")
-    assert 0.3 < measured == daemon.metric("combined_accuracy_lower_ratio") < 1
-    assert f"{measured:.1%}" in printed
-    (shown,) = daemon.get("/api/v1/histories").json()["histories"]
-    assert shown["labels"]["combined_accuracy"] == measured
-    assert len(daemon.get(f"/api/v1/histories/{shown['id']}/series?points=1").json()) == 1
-    assert daemon.get("/api/v1/windows/2").json()["labelled"] == 100

@@ -1,80 +1,23 @@
-"""Real servers, on loopback."""
+"""Starts the servers that the tests need. A test is skipped if its server is not installed."""
 
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from glob import glob
 from pathlib import Path
 
-import httpx
 import psycopg
 
-from tests.helpers import free_port, program, wait_for
-
-
-class Server:
-    """A process that a test can stop and start again on the same port."""
-
-    stop_signal = signal.SIGTERM
-
-    def __init__(self, command, port, folder, ready=None, **options):
-        self.port, self._log = port, Path(folder) / f"server-{port}.log"
-        self._command, self._options = list(map(str, command)), {"cwd": folder, **options}
-        self._ready = ready or (
-            lambda: socket.create_connection(("127.0.0.1", port)).close() or True
-        )
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self):
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
-
-        def ready():
-            assert self.process.poll() is None, self._log.read_text()
-            with suppress(OSError, httpx.TransportError, psycopg.OperationalError):
-                return self._ready()
-
-        wait_for(ready)
-
-    def stop(self):
-        self.process.send_signal(self.stop_signal)
-        self.process.wait(60)
-
-    @contextmanager
-    def away(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
-
-
-def answers(url):
-    return lambda: httpx.get(url, trust_env=False).is_success
+from benchmarks.servers import Server, free_port, redis_server
+from tests.helpers import program
 
 
 def redis(folder):
-    port = free_port()
-    command = [
-        program("redis-server"),
-        "--bind",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--appendonly",
-        "yes",
-    ]
-    return Server(command, port, folder)
+    """A Redis that keeps its entries across a restart."""
+    return redis_server(program("redis-server"), folder, "--appendonly", "yes")
 
 
 @contextmanager
@@ -92,21 +35,14 @@ def postgres():
         url = f"postgresql://monitor:s3cret@127.0.0.1:{port}"
 
         def ready():
-            return psycopg.connect(f"{url}/postgres").close() or True
+            with suppress(psycopg.OperationalError), psycopg.connect(f"{url}/postgres"):
+                return True
+            return False
 
         with Server(command, port, folder, ready, **user) as server:
             # After SIGTERM it would wait for its clients.
             server.url, server.stop_signal = url, signal.SIGINT
             yield server
-
-
-def minio(folder, key, secret):
-    port = free_port()
-    environment = os.environ | {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret}
-    environment |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
-    command = [program("minio"), "server", "data", "--address", f"127.0.0.1:{port}", "-C", "conf"]
-    ready = answers(f"http://127.0.0.1:{port}/minio/health/cluster")
-    return Server(command, port, folder, ready, env=environment | {"HOME": str(folder)})
 
 
 def rtsp(folder):

@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 
 from storage import tables
 from tests.helpers import MONITOR, kill_and_expect_no_orphan, monitor, stored, wait_for
-from tests.servers import starters as servers
+from tests.servers import starters
 
 KILLS = int(os.environ.get("KILLS", 5))
 MOMENTS = ("scoring", "delivering", "backfilling", "starting", "scoring")
@@ -69,7 +69,8 @@ def kill_under_load(daemon, load, seconds):
     killer.start()
     while killer.is_alive():
         load.send(daemon)
-        time.sleep(0.005)
+        # Paces the load, so that the daemon gets a share of the cores.
+        killer.join(0.005)
     kill_and_expect_no_orphan(daemon.process)
 
 
@@ -81,6 +82,7 @@ def kill_backfill(command, load, chance):
     backfill = subprocess.Popen([*MONITOR, *map(str, command)], start_new_session=True, **quiet)
     try:
         wait_for(lambda: load.scored("archive") >= enough)
+        # The kill comes at a random moment after that commit.
         time.sleep(chance.uniform(0, 0.03))
     finally:
         kill_and_expect_no_orphan(backfill)
@@ -105,6 +107,7 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
         if moment == "starting":
             # The streams are opened one by one, and then what was left over is read.
             wait_for(lambda: "m/folder" in daemon.log)
+            # The kill comes at a random moment of that.
             time.sleep(chance.uniform(0, 0.1))
             kill_and_expect_no_orphan(daemon.process)
         elif moment == "delivering":
@@ -123,7 +126,7 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
         query = select(tables.notifications.c.payload).filter_by(channel="webhook:default")
         return [message for (message,) in stored(database, query.order_by("id"))]
 
-    with servers.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
+    with starters.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
         configure(
             f"window = {{ size = {WINDOW}, timeout = 2 }}",
             "alerts.accuracy_below = 0.8",

@@ -1,7 +1,5 @@
 """What only a database server can do: go away, and come back."""
 
-from contextlib import contextmanager
-
 import pytest
 
 from monitor.config.settings import StreamSettings
@@ -47,22 +45,3 @@ def test_a_claim_that_was_taken_during_an_outage_stops_the_first_writer(postgres
                     with pytest.raises(StorageError, match=complaint):
                         write()
             assert write() == 1
-
-
-def test_a_commit_whose_answer_was_lost_is_not_repeated(database, scorer, sample, monkeypatch):
-    stream = Driver(database, scorer, StreamSettings(http=True, window={"size": 1}))
-    writing = database.writing
-
-    @contextmanager
-    def commit_then_fail():
-        with writing() as connection:
-            yield connection
-        monkeypatch.undo()
-        raise StorageError("the connection broke")
-
-    stream.pipeline.step()
-    stream.source.accept([Spooled("a", 1.0, sample.paths[0].read_bytes())])
-    monkeypatch.setattr(database, "writing", commit_then_fail)
-    with pytest.raises(StorageError):
-        stream.pipeline.step()
-    stream.expect("a")

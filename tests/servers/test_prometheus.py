@@ -14,37 +14,40 @@ import httpx
 from alerts.channels.alertmanager import AlertmanagerChannel
 from alerts.delivery import Courier
 from alerts.message import compose_test
+from benchmarks.servers import Server, answers
+from monitor.config.loading import Flags, load_settings
 from monitor.config.settings import StreamSettings
 from storage import history
 from storage.records import ImageResult
 from tests.driver import Driver
 from tests.helpers import ROOT, free_port, monitor, program, wait_for, window_result, write_digits
-from tests.servers.starters import Server, answers
 
 DEPLOY = ROOT / "deploy"
 ROWS = [ImageResult("a", 1.0, "cat")]
 AWKWARD_NAME = 'dock "7" \\ é'
 
 
+def web_server(name, folder, *flags):
+    """Prometheus or Alertmanager, which share their flag for the address and their ready route."""
+    port = free_port()
+    command = [program(name), f"--web.listen-address=127.0.0.1:{port}", *flags]
+    return Server(command, port, folder, answers(f"http://127.0.0.1:{port}/-/ready"))
+
+
 @contextmanager
 def prometheus(folder, config):
     """Yields a function that runs a query."""
     (folder / "prometheus.yml").write_text(config)
-    port = free_port()
-    command = [program("prometheus"), f"--web.listen-address=127.0.0.1:{port}"]
-    command += [
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        "--storage.tsdb.retention.time=100y",
-    ]
+    storage = ("--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y")
+    server = web_server("prometheus", folder, "--config.file=prometheus.yml", *storage)
 
     def query(expression, **options):
         reply = httpx.get(
-            f"http://127.0.0.1:{port}/api/v1/query", params={"query": expression, **options}
+            f"http://127.0.0.1:{server.port}/api/v1/query", params={"query": expression, **options}
         )
         return reply.raise_for_status().json()["data"]["result"]
 
-    with Server(command, port, folder, answers(f"http://127.0.0.1:{port}/-/ready")):
+    with server:
         yield query
 
 
@@ -56,14 +59,8 @@ def alertmanager(folder, receiver):
         "https://alerts.example.com/monitor", receiver.url
     )
     (folder / "alertmanager.yml").write_text(config)
-    port = free_port()
-    command = [program("prometheus-alertmanager"), f"--web.listen-address=127.0.0.1:{port}"]
-    command += [
-        "--config.file=alertmanager.yml",
-        "--storage.path=alerts",
-        "--cluster.listen-address=",
-    ]
-    return Server(command, port, folder, answers(f"http://127.0.0.1:{port}/-/ready"))
+    flags = ("--config.file=alertmanager.yml", "--storage.path=alerts", "--cluster.listen-address=")
+    return web_server("prometheus-alertmanager", folder, *flags)
 
 
 def scraping(daemon, folder, alertmanager_port=None):
@@ -182,3 +179,15 @@ def test_an_export_loads_with_every_window(database, db, tmp_path):
         (series,) = wait_for(lambda: query("monitor_estimated_accuracy_ratio[1h]", time=1.7e9 + 99))
     assert series["metric"]["stream"] == AWKWARD_NAME
     assert [value for _, value in series["values"]] == ["0.9", "0.8", "0.7"]
+
+
+def test_the_configs_that_compose_mounts_are_valid(tmp_path):
+    assert load_settings(Flags(config=DEPLOY / "compose/monitor/monitor.toml")).alertmanagers
+    for path in (DEPLOY / "compose/prometheus.yml", DEPLOY / "prometheus/health.rules.yml"):
+        shutil.copy(path, tmp_path)
+    subprocess.run(
+        [program("promtool"), "check", "config", "prometheus.yml"], cwd=tmp_path, check=True
+    )
+    subprocess.run(
+        [program("amtool"), "check-config", DEPLOY / "compose/alertmanager.yml"], check=True
+    )

@@ -9,14 +9,14 @@ from monitor.config.settings import StreamSettings
 from monitor.sources.live import buffer
 from tests.driver import Driver
 from tests.helpers import figures, json_lines, wait_for
-from tests.servers import starters as servers
+from tests.servers import starters
 
 GROUP = "monitor:m:s"
 
 
 @pytest.fixture
 def server(tmp_path):
-    with servers.redis(tmp_path) as server:
+    with starters.redis(tmp_path) as server:
         yield server
 
 

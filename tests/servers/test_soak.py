@@ -12,7 +12,7 @@ from sqlalchemy import func, select, text
 
 from storage import tables
 from tests.helpers import digit_images, encoded, stored, wait_for
-from tests.servers import starters as servers
+from tests.servers import starters
 
 IMAGES = int(os.environ.get("SOAK_IMAGES", 6000))
 WARM_IMAGES = 500_000
@@ -57,7 +57,7 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
     def rows(table):
         return stored(database, select(func.count()).select_from(table))[0][0]
 
-    with servers.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
+    with starters.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
         configure(
             f"window.size = {WINDOW}",
             'streams.folder.watch = "incoming"',

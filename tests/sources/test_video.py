@@ -1,11 +1,7 @@
-"""Video files, and a camera behind a real RTSP server."""
+"""Video files, in a backfill and in a watched folder."""
 
 import os
-import threading
 import time
-from contextlib import contextmanager, suppress
-from fractions import Fraction
-from itertools import count
 
 import av
 import numpy as np
@@ -16,17 +12,9 @@ from monitor.config.settings import StreamSettings
 from monitor.sources.archives.containers import Opener
 from monitor.sources.archives.frames import as_image
 from monitor.sources.files import file_item
-from monitor.sources.item import LostItem, UnreadableImage
-from monitor.sources.live import buffer
-from monitor.sources.live.camera import CameraSource
+from monitor.sources.item import UnreadableImage
 from tests.driver import Driver, backfill, stored_windows
-from tests.helpers import digit_images, figures, json_lines, wait_for, write_video
-from tests.servers import starters as servers
-
-
-@pytest.fixture
-def pictures(sample):
-    return [Image.open(path).convert("RGB") for path in sample.paths]
+from tests.helpers import digit_images, figures, wait_for, write_video
 
 
 def frames_of(path, fps):
@@ -55,7 +43,7 @@ def test_the_daemon_reads_a_folder_of_recordings_once(database, scorer, pictures
     first = Driver(database, scorer, settings)
     first.run_until(lambda: first.totals.scored == 100)
     write_video(incoming / "b.AVI", pictures[150:])
-    time.sleep(0.1)
+    wait_for(lambda: time.time() - (incoming / "b.AVI").stat().st_ctime > settings.write_grace)
     second = Driver(database, scorer, settings)
     second.run_until(lambda: second.totals.scored == 200)
     second.run_for()
@@ -84,79 +72,6 @@ def test_what_is_no_video_is_one_unreadable_item(tmp_path, pictures, content):
     (item,) = frames_of(tmp_path / "a.mp4", 10)
     with pytest.raises(UnreadableImage):
         item.read()
-
-
-@contextmanager
-def camera(url, pictures):
-    """Sends a new picture each second of its own clock, losslessly, for as long as it is open."""
-    stop = threading.Event()
-
-    def publish():
-        options = {"rtsp_transport": "tcp"}
-        with suppress(av.FFmpegError), av.open(url, "w", "rtsp", options=options) as container:
-            stream = container.add_stream(
-                "libx264rgb", 1, options={"qp": "0", "g": "1", "tune": "zerolatency"}
-            )
-            (stream.width, stream.height), stream.pix_fmt = pictures[0].size, "rgb24"
-            for second in count():
-                frame = av.VideoFrame.from_image(pictures[second % len(pictures)])
-                frame.pts, frame.time_base = second, Fraction(1)
-                container.mux(stream.encode(frame))
-                if stop.wait(0.01):
-                    return
-
-    thread = threading.Thread(target=publish)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-@pytest.fixture
-def url(tmp_path):
-    with servers.rtsp(tmp_path) as server:
-        yield f"rtsp://camera:s3cret@127.0.0.1:{server.port}/dock"
-
-
-def test_the_daemon_reconnects_to_a_camera_and_stores_its_open_window_on_stopping(
-    start_daemon, configure, db, url, pictures, sample
-):
-    configure(f'streams.s.video = "{url}"')
-    daemon = start_daemon(ready=False)
-    wait_for(lambda: "no video from rtsp://127.0.0.1" in daemon.get("/readyz").text)
-    # It goes round, so any 100 frames in a row are the sample's first window.
-    with camera(url, pictures[:100]):
-        wait_for(lambda: daemon.metric("windows_total") >= 2)
-    daemon.wait_for_metric("source_up", 0)
-    with camera(url, pictures[100:]):
-        daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
-        assert daemon.metric("source_up") == 1
-    daemon.wait_for_metric("source_up", 0)
-    # Until only the open window is left, images move from one of these figures to the other.
-    wait_for(lambda: daemon.metric("backlog_images") < 100)
-    seen = daemon.metric("images_total", outcome="scored") + daemon.metric("backlog_images")
-    assert daemon.stop() == 0
-    windows = json_lines("export", "--db", db)
-    assert figures(windows[1:2]) == pytest.approx(sample.figures.expected[:6], abs=1e-5)
-    assert sum(each["images"] for each in windows) == seen
-    assert "s3cret" not in daemon.log
-
-
-def test_frames_that_find_no_room_are_counted_as_lost(url, pictures, monkeypatch):
-    monkeypatch.setattr(buffer, "MAX_ITEMS", 5)
-    source = CameraSource(url, 1)
-    reader = threading.Thread(target=wait_for, args=[lambda: source.maintain() or source.stopping])
-    with camera(url, pictures):
-        reader.start()
-        wait_for(lambda: source.backlog == 5)
-        time.sleep(1)
-        source.interrupt()
-        reader.join()
-    gap, *frames = source.take(99)
-    assert isinstance(gap, LostItem)
-    assert (gap.images > 0, len(frames)) == (True, 5)
 
 
 def test_a_codec_that_is_unknown_is_one_unreadable_item(tmp_path, pictures):

@@ -18,9 +18,10 @@ from tests.helpers import free_port, window_result
 ROWS = [ImageResult("a.png", 1.0, "cat")]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def db(request, db):
-    return db if request.param == "sqlite" else request.getfixturevalue("postgres_db")
+@pytest.fixture
+def db(either_db):
+    """Every test here that uses a database runs on both kinds."""
+    return either_db
 
 
 @pytest.fixture

@@ -18,8 +18,7 @@ from monitor.inference.labelled_sets import score_rows
 from monitor.inference.lanes import Lanes
 from monitor.inference.runtime_choice import choose_runtime
 from monitor.inference.top1 import Matcher
-from monitor.models import training_checkpoints as checkpoints
-from monitor.models import training_loop as fitting
+from monitor.models import training_checkpoints, training_loop
 from monitor.models.backbones import BACKBONES, find_backbone
 from monitor.models.classifier import Architecture
 from monitor.models.device import for_inference
@@ -135,8 +134,8 @@ def test_pre_training_leaves_the_backbone_to_the_task_alone(trained, labelled):
 @pytest.fixture
 def interrupt(monkeypatch):
     """Saves at every step, and stops training once, before the step with this count."""
-    monkeypatch.setattr(checkpoints.Checkpoint, "due", True)
-    schedule, taken = fitting._schedule, []
+    monkeypatch.setattr(training_checkpoints.Checkpoint, "due", True)
+    schedule, taken = training_loop._schedule, []
 
     def at(count):
         def counted(step, steps):
@@ -145,7 +144,7 @@ def interrupt(monkeypatch):
                 raise KeyboardInterrupt
             return schedule(step, steps)
 
-        monkeypatch.setattr(fitting, "_schedule", counted)
+        monkeypatch.setattr(training_loop, "_schedule", counted)
         return taken
 
     return at

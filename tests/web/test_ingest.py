@@ -30,11 +30,10 @@ def parts(paths):
     return [("image", (path.name, path.read_bytes())) for path in paths]
 
 
-@pytest.mark.parametrize("kind", ["db", "postgres_db"])
 def test_accepted_images_outlive_a_kill_and_a_retry_counts_once(
-    request, kind, start_daemon, bundle, sample
+    either_db, start_daemon, bundle, sample
 ):
-    db = request.getfixturevalue(kind)
+    db = either_db
     flags = ("--bundle", bundle, "--http", "--stream", "s", "--db", db, "--window", 100)
     daemon = start_daemon(*flags)
     reply = daemon.post(IMAGES, files=parts(sample.paths[:150]))
