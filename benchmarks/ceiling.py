@@ -1,4 +1,4 @@
-"""The bare costs under scoring: decoding, and the forward passes, each timed by itself."""
+"""Times decoding and the forward passes by themselves, which bounds how fast scoring can be."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def _decode(preprocessing: Preprocessing, path: str) -> None:
 
 
 def decoding_seconds(paths: Sequence[str], preprocessing: Preprocessing) -> float:
-    """With a process a core, and no pixels handed back."""
+    """Times decoding alone, with one process for each core and no pixels sent back."""
     with ProcessPoolExecutor(usable_cores(), get_context("fork")) as pool:
         work = partial(_decode, preprocessing)
         list(pool.map(work, paths[: usable_cores()]))
@@ -35,7 +35,7 @@ def decoding_seconds(paths: Sequence[str], preprocessing: Preprocessing) -> floa
 
 
 def passes_seconds(lanes: Lanes, items: Sequence[Item], preprocessing: Preprocessing) -> float:
-    """At the precision that scoring uses, on images and views that are already on the device."""
+    """Times the forward passes alone, at scoring's precision, on inputs already on the device."""
     (batch,) = load_batches(items[: lanes.batch_size], preprocessing, lanes.batch_size)
     images = to_images(batch.pixels, lanes.device)
     draws = torch.rand(len(images), DRAWS, device=lanes.device)

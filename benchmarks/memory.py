@@ -16,7 +16,7 @@ SMALL_WINDOW = 50
 
 
 def peaks(bundle: Path, folder: Path, window: int) -> tuple[int, int]:
-    """Resident bytes, and those of them that are not libraries' pages, which a kernel can drop."""
+    """Returns the peak resident bytes, and the peak without shared pages such as libraries'."""
     arguments = ("estimate", "--bundle", bundle, "--window", window, folder)
     command = [sys.executable, "-m", "monitor", *map(str, arguments)]
     resident = private = 0

@@ -1,6 +1,7 @@
-"""False alarms, missed drops and late labels, on the models and forward passes in WORK.
+"""Counts false alarms and missed drops, and measures the intervals that late labels give.
 
-They are those of `benchmarks.accuracy`, and are made here if that has not been run.
+It uses the models and forward passes that `benchmarks.accuracy` keeps in WORK, and makes them if
+they are missing.
 """
 
 from collections import Counter
@@ -40,6 +41,8 @@ Z_90 = NormalDist().inv_cdf(0.95)
 
 @dataclass
 class Bench:
+    """Draws healthy and faulty windows from measured images, and runs the alert rules on them."""
+
     scorer: Scorer
     measured: Measurements
     random: np.random.Generator
@@ -65,7 +68,7 @@ class Bench:
         )
 
     def repeated(self) -> Labelled:
-        """Each frame comes in a run, whose mean length is from 2 to 20."""
+        """A window in which each frame repeats, on average from 2 to 20 times in a row."""
         runs = self.random.geometric(1 / self.random.uniform(2, 20), SIZE)
         return self.plain().take(np.repeat(np.arange(SIZE), runs)[:SIZE])
 
@@ -76,10 +79,10 @@ class Bench:
                 yield images
 
     def dropped(self, shifted: Labelled) -> Labelled:
-        """Shifted images among clean ones: as many as bring the truth just to the drop."""
+        """A clean window with just enough shifted images to lower its true accuracy by `DROP`."""
         while True:
             clean, other = self.plain(), shifted.take(self.random.permutation(len(shifted))[:SIZE])
-            gains = other.correct.astype(int) - clean.correct
+            gains = other.correct.astype(int) - clean.correct.astype(int)
             truths = (clean.correct.sum() + np.cumsum(gains)) / SIZE
             if (enough := truths <= self.scorer.reference_accuracy - DROP).any():
                 rows = np.arange(SIZE)
@@ -118,7 +121,11 @@ def alert_trials(bench: Bench) -> Iterator[tuple[str, bool]]:
 
 
 def label_trials(bench: Bench, images: Labelled) -> list[list[float]]:
-    """For each sample, if an interval holds the truth, and its half-width: ours, then alone."""
+    """Draws samples of labels, and returns a row for each.
+
+    A row says whether our interval holds the truth and gives its half-width, then does the same for
+    the interval from the labels alone.
+    """
     windows = np.array_split(np.arange(len(images)), max(1, round(len(images) / SIZE)))
     rows = [row for each in windows for row in bench.score(images.take(each)).images]
     chances, right = np.array([row.probability_correct for row in rows]), images.correct

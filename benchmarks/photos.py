@@ -1,4 +1,4 @@
-"""Large JPEGs from small photos. Grain gives them the bytes, and decoding time, of real ones."""
+"""Makes large JPEGs from small photos, with grain so that they decode as slowly as real ones."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +12,7 @@ GRAIN, QUALITY = 4, 90
 
 
 def enlarge(source: Path, folder: Path, size: tuple[int, int], count: int) -> None:
-    """The photos are drawn from all over `source`."""
+    """Writes `count` enlarged photos, taken at even steps through `source`."""
     items = list_images([source])
 
     def write(number: int) -> None:

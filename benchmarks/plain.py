@@ -48,6 +48,8 @@ def scoring_batch(size: int) -> int:
 
 
 class TwoViews(Dataset[tuple[Tensor, Tensor]]):
+    """A data set of image files that gives each image resized, and a SimCLR view of it."""
+
     def __init__(self, paths: Sequence[str], size: int) -> None:
         self.paths, self.view = paths, simclr_transform(size)
         self.clean = transforms.Compose([transforms.Resize((size, size)), transforms.ToTensor()])

@@ -1,6 +1,6 @@
-"""Whether the default, on this machine's best device, gives the answers of plain fp32 on its CPU.
+"""Checks that the default precision on the best device gives the answers of fp32 on the CPU.
 
-It fails if it does not.
+It exits with an error if they differ by more than the bounds.
 """
 
 import operator
@@ -35,20 +35,20 @@ def _mean(windows: Sequence[Scored], estimator: str) -> float:
 
 
 def compare(bundle: Path, folders: Sequence[Path], limit: int | None) -> tuple[str, bool]:
-    """A table, and whether all of it is within bounds."""
+    """Returns a table of the differences, and whether all of them are within bounds."""
     loaded = load_bundle(bundle)
     scorers = Scorer(loaded, "cpu", precision="fp32"), Scorer(loaded)
-    rows, passed = [], True
+    rows, within = [], []
     for folder in folders:
         plain, ours = both = [_score(scorer, folder, limit) for scorer in scorers]
         predicted = [[row.predicted for each in side for row in each.images] for side in both]
         agreement = np.mean(list(map(operator.eq, *predicted)))
         reported = [name for name in ESTIMATORS if name in plain[0].result.estimates]
         gaps = {name: _mean(ours, name) - _mean(plain, name) for name in reported}
-        passed &= bool(agreement >= MIN_AGREEMENT and max(map(abs, gaps.values())) <= MAX_GAP)
+        within.append(agreement >= MIN_AGREEMENT and max(map(abs, gaps.values())) <= MAX_GAP)
         cells = (f"{100 * gaps[name]:+.2f}" if name in gaps else "" for name in ESTIMATORS)
         rows.append((folder.name, len(predicted[0]), f"{agreement:.2%}", *cells, str(scorers[1])))
-    return table(("set", "images", "same prediction", *ESTIMATORS, "on"), rows), passed
+    return table(("set", "images", "same prediction", *ESTIMATORS, "on"), rows), all(within)
 
 
 @click.command(help=__doc__)

@@ -42,7 +42,7 @@ def main() -> None:
 
 
 def numbered(source: Path, count: int) -> Iterator[Named]:
-    """The images of `source`, over and over."""
+    """Names `count` copies of the images in `source`, repeating them as often as needed."""
     paths = islice(cycle(item.path for item in list_images([source])), count)
     return ((f"{number:07}{Path(path).suffix}", path) for number, path in enumerate(paths))
 
@@ -62,18 +62,18 @@ def write_tar(files: Iterable[Named], out: Path) -> Path:
 
 
 def write_archive(source: Path, count: int, out: Path) -> Path:
-    """Half in one flat folder, and half in tar shards."""
+    """Writes `count` images: half in one flat folder, and half in tar shards."""
     files = numbered(source, count)
     write_copies(islice(files, count // 2), out)
     for start in range(count // 2, count, SHARD):
         write_tar(islice(files, SHARD), out / f"{start}.tar")
-    # Or the first commits would wait for these files to reach the disk.
+    # Flushed now, so that the first timed commits do not wait for these files to be written.
     os.sync()
     return out
 
 
 def backfill_seconds(url: str, scorer: Scorer, archive: Path | str, thumbnails: int = 0) -> float:
-    """Within this process, so with no start-up."""
+    """Times a backfill within this process, which leaves out the command's start-up."""
     with Database(url) as database:
         started = time.perf_counter()
         backfill = Backfill(database, scorer, "m", "s", StreamSettings(), Dating(), thumbnails)
@@ -84,13 +84,13 @@ def backfill_seconds(url: str, scorer: Scorer, archive: Path | str, thumbnails: 
 
 
 def run_backfill(*arguments: object) -> tuple[float, int]:
-    """The whole command, into a new database. Returns its seconds and its peak private MiB."""
+    """Runs `monitor backfill` into a new database. Returns its seconds and peak private MiB."""
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "monitor", "backfill", "--db", f"{folder}/monitor.db"]
         started = time.perf_counter()
         process = subprocess.Popen([*command, *map(str, arguments)], stdout=sys.stderr)
         peak = 0
-        # The kernel's own figure for a child starts at its parent's, and ours has torch loaded.
+        # Polled, as the kernel's peak for a child includes this process, which has torch loaded.
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text()
             peak = max(peak, *map(int, re.findall(r"RssAnon:\s+(\d+)", status)), 0)

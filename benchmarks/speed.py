@@ -1,4 +1,4 @@
-"""Files to estimate: ours against the plain pipeline, alternating in one run."""
+"""Times files to estimate, for our pipeline and a plain PyTorch one, alternating in one run."""
 
 import gc
 import statistics
@@ -41,7 +41,7 @@ def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
     for name in ("contrastive", "fused"):
         started = time.perf_counter()
         scorers[name] = Scorer(loaded, estimator=name)
-        # Decoders start, and the first images go through both precisions.
+        # Start-up includes starting the decoders, and auditing the precision on the first images.
         list(scorers[name].measure(items[: 2 * FIRST_IMAGES]))
         starts[name] = starts["plain"] + time.perf_counter() - started
     ceilings = {

@@ -38,10 +38,12 @@ from monitor.training.recipe import TASK_WEIGHT
 
 SHIFTS, ROUNDS, RATE = 28, 3, 1e-4
 Sides = tuple[Callable[[], object], Callable[[], object]]
-"""The plain one, and ours."""
+"""Two functions that do the same work: the plain one, then ours."""
 
 
 class PerImage(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
+    """A plain PyTorch data set that changes each image and makes its view one at a time."""
+
     def __init__(self, data: Dataset, change: Callable[[int, Image.Image], Image.Image]) -> None:
         self._data, self._change, self._view = data, change, simclr_transform(data.size)
 
@@ -54,7 +56,7 @@ class PerImage(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
 
 
 def training(bundle: Bundle, data: Dataset, device: torch.device) -> Sides:
-    """One epoch."""
+    """Returns both sides' work for one epoch of training."""
     architecture, batch_size = bundle.classifier.architecture, 128 if data.size <= 64 else 32
     nudge = transforms.RandomAffine(0, (0.06, 0.06), (0.9, 1.1), Image.Resampling.BILINEAR)
 
@@ -90,7 +92,7 @@ def training(bundle: Bundle, data: Dataset, device: torch.device) -> Sides:
 
 
 def calibration(bundle: Bundle, data: Dataset, device: torch.device) -> Sides:
-    """Shifted copies through the classifier and the witness, which is nearly all of its time."""
+    """Returns both sides' work for scoring shifted copies, which is most of a calibration."""
     classifier, witness = bundle.classifier, bundle.calibration.witness
     shifts = Preset().draw(SHIFTS, np.random.default_rng(0), compound=witness.spec.kind == "local")
     lanes = Lanes(choose_runtime(classifier, witness, device))

@@ -21,10 +21,12 @@ PACS = ("pacs/photo", "pacs/cartoon")
 
 @dataclass(frozen=True)
 class Workload:
+    """A model whose speed is measured: how to make its bundle, and which images to time it on."""
+
     making: str
-    """The command, without its data and its bundle."""
+    """The `monitor` command that makes the bundle, without `--data` and `--out`."""
     labelled: Callable[[Path, Path], Path]
-    """From DATA, and a folder that it may fill."""
+    """Returns the folder of labelled images, given DATA and a folder that it may fill."""
     sets: tuple[str, ...]
     """The first is unshifted, and is the one that is timed."""
     images: int
@@ -80,7 +82,7 @@ INTERFACES = {
 
 
 def _run(module: str, *arguments: object) -> bool:
-    """In a process of its own, so that start-up and memory are its own too."""
+    """Runs a module in a new process, so that its start-up and memory are measured alone."""
     click.echo(f"\n$ python -m {module} {' '.join(map(str, arguments))}")
     return not subprocess.run([sys.executable, "-m", module, *map(str, arguments)]).returncode
 
@@ -105,7 +107,7 @@ def _prepared(name: str, data: Path, work: Path) -> tuple[Path, Path]:
 @click.option("--workload", "names", type=click.Choice(list(WORKLOADS)), multiple=True)
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True)
 def main(data: Path, work: Path, names: tuple[str, ...], parts: tuple[str, ...]) -> None:
-    passed = True
+    passed = []
     for name in names or WORKLOADS:
         workload, (bundle, images) = WORKLOADS[name], _prepared(name, data, work)
         sets = [data / each for each in workload.sets]
@@ -119,8 +121,8 @@ def main(data: Path, work: Path, names: tuple[str, ...], parts: tuple[str, ...])
         if name == "resnet50":
             runs["memory"] = (images,)
         for part in (each for each in parts or PARTS if each in runs):
-            passed &= _run(f"benchmarks.{part}", bundle, *runs[part])
-    if not passed:
+            passed.append(_run(f"benchmarks.{part}", bundle, *runs[part]))
+    if not all(passed):
         raise click.ClickException("a part failed")
 
 

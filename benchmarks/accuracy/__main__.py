@@ -70,4 +70,5 @@ def main(data: Path, work: Path, chosen: tuple[str, ...]) -> None:
     click.echo("\n\n".join(report(entries)))
 
 
-main()
+if __name__ == "__main__":
+    main()

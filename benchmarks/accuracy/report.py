@@ -13,6 +13,8 @@ MILD_ABOVE = 0.75
 
 @dataclass(frozen=True)
 class Entry:
+    """One estimator's outcome on one window, with the suite, run and data set that it is from."""
+
     suite: str
     run: str
     group: str

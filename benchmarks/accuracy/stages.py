@@ -32,6 +32,8 @@ MAX_TEST, SMALL_SET = 5000, 600
 
 @dataclass(frozen=True)
 class Measurements:
+    """The forward passes of a suite's test set, targets, mild shifts and images of no class."""
+
     test: Labelled
     targets: dict[str, Labelled]
     mild: dict[str, Labelled]
@@ -39,6 +41,8 @@ class Measurements:
 
 
 class Stages:
+    """Trains, calibrates and measures one suite, and keeps each result in the work folder."""
+
     def __init__(self, suite: Suite, data: Path, work: Path, device: torch.device) -> None:
         self._suite, self._data, self._work, self._device = suite, data, work, device
 

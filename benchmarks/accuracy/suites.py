@@ -1,4 +1,4 @@
-"""The data sets, the classifiers and the runs."""
+"""Defines the accuracy benchmark's data sets, classifiers and calibration runs."""
 
 import io
 from collections.abc import Callable, Mapping
@@ -13,11 +13,13 @@ PRETRAINED = "timm:resnet18.a1_in1k"
 
 @dataclass(frozen=True)
 class Suite:
+    """A classifier's recipe, the data that it is trained on, and the data that it is tested on."""
+
     name: str
     recipe: Recipe
     source: str
     test: str | None
-    """Unshifted. With None, every fourth source image is set aside for it."""
+    """The unshifted test set. With None, every fourth source image is set aside for it."""
     targets: tuple[str, ...]
     others: str
     """Images of none of the classes."""

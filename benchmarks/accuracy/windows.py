@@ -1,4 +1,4 @@
-"""The windows that are drawn from each set, and every estimator's outcome on them."""
+"""Draws the windows that estimators are judged on, and runs NannyML on them for comparison."""
 
 import json
 import subprocess
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
 from benchmarks.accuracy.stages import Measurements
 from monitor.datasets.decoded import Indices
-from monitor.estimators.softmax import softmax
 from monitor.evaluation.assessment import Outcome
 from monitor.inference.signals import Labelled
 
@@ -20,6 +20,8 @@ WINDOWS, SIZE, SMALL_SIZE, CONCENTRATION = 20, 500, 100, 0.3
 
 @dataclass(frozen=True)
 class Case:
+    """A labelled set of images, and the windows drawn from it under one condition."""
+
     group: str
     name: str
     images: Labelled
@@ -55,14 +57,14 @@ def cases(measured: Measurements, seed: int) -> Iterator[Case]:
 
 
 def nannyml_outcomes(python: Path, reference: Labelled, windows: list[Labelled]) -> list[Outcome]:
-    """CBPE calibrates the probabilities itself, on the same held-out images as ours."""
+    """Runs NannyML's CBPE on the windows. It calibrates on the same held-out images as we do."""
     with tempfile.TemporaryDirectory() as folder:
         source, destination = Path(folder, "in.npz"), Path(folder, "out.json")
         np.savez(
             source,
-            reference=softmax(reference.signals.logits),
+            reference=softmax(reference.signals.logits, axis=1),
             labels=reference.labels,
-            windows=np.stack([softmax(window.signals.logits) for window in windows]),
+            windows=np.stack([softmax(window.signals.logits, axis=1) for window in windows]),
         )
         script = Path(__file__).with_name("cbpe.py")
         subprocess.run([python, "-W", "ignore", script, source, destination], check=True)

@@ -1,1 +1,1 @@
-"""Every way in and out of `monitor`, beside its target."""
+"""Measures the speed of each way into and out of `monitor`."""

@@ -1,4 +1,4 @@
-"""What the parts share: sizes, inputs that are made once, and the figures' form."""
+"""What the parts of the interfaces benchmark share: sizes, inputs, and the table of results."""
 
 import gc
 import os
@@ -23,6 +23,8 @@ FULL_WINDOW = WindowSettings().size
 
 
 class Figure(NamedTuple):
+    """One row of the results: a measurement, its target, and whether that was met."""
+
     name: str
     target: str
     measured: str
@@ -38,6 +40,8 @@ def as_table(figures: Iterable[Figure]) -> str:
 
 @dataclass(frozen=True)
 class Sizes:
+    """How long and how large the runs are. Each field is a flag of the command."""
+
     seconds: float = 8.0
     streams: int = 200
     windows: int = 1_000_000
@@ -47,7 +51,7 @@ class Sizes:
 
 @contextmanager
 def as_the_command() -> Iterator[None]:
-    """For the commands that are timed within this process, so that their start is left out."""
+    """Sets the garbage collector as `monitor` does, for commands timed within this process."""
     before = gc.get_threshold()
     gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     try:
@@ -58,6 +62,8 @@ def as_the_command() -> Iterator[None]:
 
 @dataclass
 class Bench:
+    """The scorer and the input folders that the parts share. Each is made on first use."""
+
     bundle: Path
     source: Path
     work: Path
@@ -75,7 +81,7 @@ class Bench:
 
     @cached_property
     def count(self) -> int:
-        """Images in a run: whole windows, which take about `sizes.seconds`."""
+        """The number of images in a run: whole windows that take about `sizes.seconds` to score."""
         self.estimate_seconds(self.sample)
         rate = len(os.listdir(self.sample)) / self.estimate_seconds(self.sample)
         count = max(round(rate * self.sizes.seconds), MIN_IMAGES)
@@ -87,9 +93,9 @@ class Bench:
 
     @cached_property
     def images(self) -> Path:
-        """A folder of `count`."""
+        """A folder that holds `count` images."""
         folder = write_copies(numbered(self.source, self.count), self.work / "images")
-        # Or the first commits would wait for these files to reach the disk.
+        # Flushed now, so that the first timed commits do not wait for these files to be written.
         os.sync()
         return folder
 
@@ -106,7 +112,10 @@ class Bench:
         return path
 
     def stage(self, count: int) -> Path:
-        """A new folder of the first images. Links would change the ctime of files already read."""
+        """Copies the first `count` images into a new folder.
+
+        Hard links would be faster, but would change the ctime of files that were already read.
+        """
         files = ((path.name, str(path)) for path in self.paths[:count])
         folder = write_copies(files, Path(tempfile.mkdtemp(dir=self.work), "images"))
         os.sync()

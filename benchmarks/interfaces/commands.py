@@ -1,4 +1,4 @@
-"""The commands that people wait for."""
+"""Times the commands that should answer at once: `--help` and `status`."""
 
 import statistics
 import subprocess

@@ -24,13 +24,15 @@ FRAME_RATE = 25
 
 @dataclass(frozen=True)
 class Feeds:
+    """Sends the same images to the daemon through each kind of source, with a method for each."""
+
     bench: Bench
     folder: Path
     redis_url: str
 
     @property
     def config(self) -> str:
-        """Videos are looked for at once and taken as finished, since waiting is not throughput."""
+        """A stream for each feed. Videos get short waits, so that only their scoring is timed."""
         return f"""
             window.size = {self.bench.window}
             streams.warm.watch = 'warm'
@@ -58,11 +60,11 @@ class Feeds:
         return started
 
     def single_files(self, daemon: Daemon) -> float:
-        """They are renamed into place. That is on the clock, as each raises an event."""
+        """Renames the files into place one by one. That is timed too, as each raises an event."""
         staged = self.bench.stage(self.bench.count)
         moves = [(f"{staged}/{name}", f"{self.folder}/files/{name}") for name in os.listdir(staged)]
         started = time.perf_counter()
-        # Twice as fast as they can be scored: all at once would overflow the kernel's queue.
+        # Paced at twice the scoring rate: all at once would overflow the kernel's event queue.
         for part in in_chunks(moves, max(len(moves) // 100, 1)):
             for move in part:
                 os.rename(*move)
@@ -90,12 +92,13 @@ class Feeds:
         return time.perf_counter()
 
     def video(self, daemon: Daemon) -> float:
-        """A window of the images as an H.264 clip, under as many names as there are windows."""
+        """Encodes one window of images as an H.264 clip, and links it once for each window."""
         clip = self.folder / "clip.mp4"
         _write_clip(clip, self.bench.paths[: self.bench.window])
         with daemon.paused():
             for number in range(self.bench.count // self.bench.window):
                 os.link(clip, self.folder / f"video/{number}.mp4")
+            # Lets the clips grow older than `write_grace` before the clock starts.
             time.sleep(0.5)
         return time.perf_counter()
 
@@ -114,6 +117,6 @@ def _write_clip(clip: Path, paths: Sequence[Path]) -> None:
             stream.width, stream.height = (side + side % 2 for side in first.size)
         for path in paths:
             with Image.open(path) as image:
-                frame = av.VideoFrame.from_image(image.convert("RGB"))  # type: ignore[no-untyped-call]
+                frame = av.VideoFrame.from_image(image.convert("RGB"))
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

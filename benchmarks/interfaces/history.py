@@ -1,4 +1,4 @@
-"""A database with a long history."""
+"""Makes a database with a long history, for timing queries and scrapes."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def stream_names(bench: Bench) -> list[str]:
 
 
 def long_history(bench: Bench) -> Path:
-    """One real window, over and over in every stream. It is written at the first call."""
+    """Returns a database in which every stream repeats one real window. It is written once."""
     if (path := bench.work / "history.db").exists():
         return path
     measured = bench.scorer.measure(list_images([bench.sample]))

@@ -1,4 +1,4 @@
-"""A daemon that restarts over a huge folder, all of which it has scored."""
+"""Measures a daemon's restart and idle load over a huge folder that it has already scored."""
 
 import os
 import time
@@ -36,11 +36,15 @@ def figures(bench: Bench) -> Iterator[Figure]:
 
 
 def _share(daemon: Daemon, *, whole_period: bool) -> tuple[float, str]:
-    """A huge folder's scans are many minutes apart, so by default the first stands for the next."""
+    """Returns the idle daemon's share of a core, and how that was measured.
+
+    Scans of a huge folder are many minutes apart. Unless `whole_period` is set, the logged cost of
+    the first scan is used in place of waiting for the next.
+    """
     scan = daemon.logged(r"took (\S+) s of a core, so the next scan is in (\d+) s")
     cost, period = map(float, scan.groups()) if scan else (0, WATCHED_SECONDS)
     if whole_period or period <= 2 * WATCHED_SECONDS:
-        # A second more, or a short scan could fall just past the end.
+        # Watches a second longer than the period, so that the next scan falls inside it.
         return daemon.share_of_a_core(period + 1), f"over {period + 1:.0f} s"
     between = daemon.share_of_a_core(WATCHED_SECONDS)
     how = f"{between:.2%}, plus a scan of {cost:.1f} s every {period:.0f} s"

@@ -1,4 +1,4 @@
-"""The benchmark's parts, by name."""
+"""Lists the parts of the interfaces benchmark by name, and runs them."""
 
 import tempfile
 from collections.abc import Callable, Iterable

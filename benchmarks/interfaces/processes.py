@@ -1,4 +1,4 @@
-"""The real daemon, Redis and MinIO, on this machine."""
+"""Runs the real daemon, Redis and MinIO for the interfaces benchmark."""
 
 import os
 import re
@@ -37,7 +37,10 @@ def _running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]
 
 
 class Daemon:
-    """Its client is the standard library's, which takes little from the cores that they share."""
+    """A running `monitor run` process, and the means to query and measure it.
+
+    It uses the standard library's HTTP client, which takes little CPU time from the daemon.
+    """
 
     def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
         self._process, self._log = process, log
@@ -57,11 +60,13 @@ class Daemon:
             return reply.status, reply.read().decode()
 
     def scored(self, stream: str) -> int:
-        found = re.search(rf'stream="{stream}",outcome="scored"}} (\d+)', self.ask("/metrics")[1])
-        return int(found[1]) if found else 0
+        """Finds its line with a pattern: parsing the whole scrape would slow the daemon down."""
+        labels = f'(?=.*stream="{stream}")(?=.*outcome="scored")'
+        found = re.search(rf"^monitor_images_total{labels}.* (\S+)$", self.ask("/metrics")[1], re.M)
+        return int(float(found[1])) if found else 0
 
     def wait_for_scored(self, stream: str, count: int, started: float) -> float:
-        """Returns the seconds since `started`. It asks seldom while the end is far."""
+        """Returns the seconds since `started`. It polls less often while much work is left."""
         while (scored := self.scored(stream)) < count:
             if (took := time.perf_counter() - started) > PATIENCE_SECONDS:
                 raise click.ClickException(f"{stream} has {scored} of {count} images scored")

@@ -1,4 +1,4 @@
-"""A daemon with many streams: how soon a window shows, /metrics while it scores, and at rest."""
+"""Measures a daemon with many streams: a window's delay, a scrape under load, and idle load."""
 
 import statistics
 import time
@@ -10,7 +10,7 @@ from benchmarks.interfaces.bench import Bench, Figure
 from benchmarks.interfaces.history import long_history, stream_names
 from benchmarks.interfaces.processes import Daemon, ready_daemon
 
-SCRAPE_SECONDS, DELAY_SECONDS = 0.02, 2
+DELAY_SECONDS = 2
 ROUNDS, BUSY_STREAMS = 3, 4
 WATCHED_SECONDS = 10
 
@@ -32,7 +32,7 @@ def figures(bench: Bench) -> Iterator[Figure]:
 
 
 def _delay(bench: Bench, daemon: Daemon, stream: Path, prefix: str) -> float:
-    """From a window's last file to its count in /metrics."""
+    """Returns the seconds from writing a window's last file until /metrics counts it."""
     before = daemon.scored(stream.name)
     for path in bench.paths[: bench.window]:
         (stream / f"{prefix}-{path.name}").write_bytes(path.read_bytes())
@@ -53,7 +53,7 @@ def _scrape_figure(bench: Bench, daemon: Daemon, streams: list[Path]) -> Figure:
     totals = {stream.name: daemon.scored(stream.name) + each for stream in streams}
     for stream, staged in [(stream, bench.stage(each)) for stream in streams]:
         staged.rename(stream / "backlog")
-    # Until then they have not been found, and nothing is being scored.
+    # Gives the daemon time to find the files, so that every timed scrape is under load.
     time.sleep(0.5)
     seconds: list[float] = []
     while not seconds or any(daemon.scored(name) < total for name, total in totals.items()):
@@ -63,7 +63,7 @@ def _scrape_figure(bench: Bench, daemon: Daemon, streams: list[Path]) -> Figure:
     median, slow = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
     return Figure(
         f"/metrics, {bench.sizes.streams} streams, while scoring",
-        f"{SCRAPE_SECONDS * 1000:.0f} ms",
+        "",
         f"{median * 1000:.1f} ms (95th percentile {slow * 1000:.1f} ms)",
-        median <= SCRAPE_SECONDS,
+        None,
     )

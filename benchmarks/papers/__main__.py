@@ -26,7 +26,7 @@ from benchmarks.papers.worker import measure_and_keep
 def main(data: Path, work: Path, only: str, workers: int, device: str | None, page: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     wanted = [each for each in all_runs() if re.search(only, each.name)]
-    failures = 0
+    failed = []
     # A process that has used CUDA cannot fork.
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         jobs = {
@@ -35,11 +35,12 @@ def main(data: Path, work: Path, only: str, workers: int, device: str | None, pa
             if not record_path(work, each).exists()
         }
         for job in as_completed(jobs):
-            failures += bool(error := job.exception())
+            if error := job.exception():
+                failed.append(jobs[job])
             click.echo(f"{jobs[job]}: {repr(error) if error else job.result()}")
     write_page(page, work)
-    if failures:
-        raise click.ClickException(f"{failures} runs failed")
+    if failed:
+        raise click.ClickException(f"{len(failed)} runs failed")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def task_cost(records: Records) -> str:
 
 
 def set_counts(records: Records) -> str:
-    """Over random draws, with replacement, from the sets that were scored."""
+    """How r and the error vary with the number of sets, which are drawn with replacement."""
     random, rows = np.random.default_rng(0), []
     for count in SET_COUNTS:
         cells = []

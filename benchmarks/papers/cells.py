@@ -1,4 +1,4 @@
-"""Figures as a table's cells. That of a run that has not been made is empty."""
+"""Formats figures as table cells. A run that has not been made gives an empty cell."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""The page's plots."""
+"""Draws the plots of docs/papers.md."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""One run: train, score the synthetic sets and the targets, and fit the estimators."""
+"""Makes one run: trains, scores the synthetic sets and the targets, and fits the estimators."""
 
 import time
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ ESTIMATORS_OF = {
 
 
 class Bench:
-    """It keeps what it has listed and decoded, for the next run."""
+    """Makes runs on one device, and keeps the data sets that it has decoded for later runs."""
 
     def __init__(self, data: Path, device: torch.device, sets: int = SETS) -> None:
         self._data, self._device, self._sets = data, device, sets
@@ -104,7 +104,7 @@ class Bench:
         )
 
     def _shifts(self, run: Run) -> Iterator[tuple[str, Shift]]:
-        """The same for every run of a setup."""
+        """Yields each shift with its recipe's name. They are the same for every run of a setup."""
         random, name = np.random.default_rng(0), run.setup.shifts
         papers = Preset(name, list_images([self._data / BACKGROUNDS]) if name == DIGITS else ())
         for recipe, preset in ((PAPERS, papers), (WIDE, Preset())):
@@ -164,5 +164,5 @@ def _fitted(run: Run, reference: Reference, trials: list[Trial]) -> list[Estimat
 
 
 def _figure(estimator: Estimator, trial: Trial) -> float:
-    """Without the product's cap on a window that is out of range, which the papers lack."""
+    """The raw estimate. The product caps one that is out of range, but the papers do not."""
     return estimator(trial.evidence).accuracy

@@ -19,6 +19,8 @@ DENSENET = "--backbone densenet40 --epochs 300"
 
 @dataclass(frozen=True)
 class Original:
+    """One of the papers' setups, as arguments for `train`, `calibrate` and `evaluate`."""
+
     training: str
     shifts: str
     seed_set: str | None

@@ -1,4 +1,4 @@
-"""The docs page. Each table goes between `<!-- name -->` and `<!-- end -->`; the text stays."""
+"""Rewrites the tables of docs/papers.md, each between `<!-- name -->` and `<!-- end -->`."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -10,10 +10,10 @@ TABLE_1_RMSE: Mapping[str, tuple[float | None, ...]] = {
     "rotation": (8.87, 3.74, 2.68),
     "contrastive": (5.34, 0.48, 2.30),
 }
-"""Of the MNIST, CIFAR-10 and COCO setups."""
+"""Each estimator's error in the MNIST, CIFAR-10 and COCO setups."""
 TABLE_1_TARGETS = (
     ("svhn", "usps"),
     ("stl10", "tiny-imagenet"),
     ("art_painting", "cartoon", "sketch"),
 )
-"""Theirs, or what stands in for them."""
+"""The targets of each setup: the paper's own, or the data sets that we use in their place."""

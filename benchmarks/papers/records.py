@@ -1,4 +1,4 @@
-"""What is kept of a run: one JSON file."""
+"""The results of a run, kept as one JSON file, and the statistics computed from them."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ PAPERS, WIDE = "the papers' recipe", "wide"
 
 
 class Point(BaseModel):
-    """One set of images."""
+    """The true accuracy and the second task's score on one set of images."""
 
     accuracy: float
     score: float
@@ -33,11 +33,13 @@ Line = Callable[[Point], float]
 
 
 class Record(BaseModel):
+    """The results of one run: a point for the clean set, each synthetic set and each target."""
+
     device: str
     seconds: float
     clean: Point
     sets: dict[str, list[Point]]
-    """By the recipe that shifted them."""
+    """The synthetic sets, by the name of the recipe that shifted them."""
     targets: dict[str, Point]
 
 
@@ -51,7 +53,7 @@ def correlation(points: list[Point], group_size: int | None = None) -> float:
 
 
 def papers_line(points: list[Point], group_size: int | None = None) -> Line:
-    """The papers' own regression: Huber, with a free intercept, which the product's lacks."""
+    """Fits the papers' regression: Huber, with a free intercept. The product's has none."""
     scores = [[each.score_at(group_size)] for each in points]
     fit = HuberRegressor(alpha=0, max_iter=1000).fit(scores, [each.accuracy for each in points])
     return lambda point: float(
@@ -64,6 +66,8 @@ def rmse(estimate: Line, points: Iterable[Point]) -> float:
 
 
 class Records:
+    """Looks up the records in a work folder, by setup and changes to its recipe."""
+
     def __init__(self, work: Path) -> None:
         self._work = work
 

@@ -12,6 +12,8 @@ BACKGROUNDS = "pacs/photo"
 
 @dataclass(frozen=True)
 class Setup:
+    """A data set with its default training recipe, its shifts and its real targets."""
+
     name: str
     recipe: Recipe
     shifts: str
@@ -60,6 +62,8 @@ TASK_SETUPS = (*DIGIT_SETUPS, CIFAR10, CIFAR100)
 
 @dataclass(frozen=True)
 class Run:
+    """One training of a setup, with a recipe that may differ from the setup's default."""
+
     setup: Setup
     recipe: Recipe
 
@@ -110,7 +114,7 @@ ABLATIONS: Mapping[str, Mapping[str, Any]] = {
 
 
 def all_runs() -> list[Run]:
-    """The most telling first."""
+    """Every run that the page needs, with those for its main tables first."""
     runs = [run(setup, **model) for model in TABLE_1_MODELS for setup in TABLE_SETUPS]
     runs += [run(CIFAR100), *(run(setup, seed=seed) for seed in SEEDS for setup in DIGIT_SETUPS)]
     for task in TASKS:

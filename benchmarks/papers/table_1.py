@@ -13,6 +13,8 @@ TRUTH, FREE_LINE = "truth", "free line"
 
 @dataclass(frozen=True)
 class Row:
+    """One row of the table: an estimator, on the model that was trained with `task`."""
+
     label: str
     task: str
     estimator: str

@@ -1,4 +1,4 @@
-"""A run, in a process of the pool."""
+"""Makes one run in a worker process, and saves its record."""
 
 from functools import cache
 from pathlib import Path
