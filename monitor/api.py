@@ -35,7 +35,7 @@ BATCHES_AHEAD = 64
 
 
 class Monitor:
-    """A loaded bundle. Threads may share one, and take turns."""
+    """A loaded bundle, ready to estimate accuracy. Threads may share one, and take turns."""
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._turn = scorer, threading.Lock()
@@ -76,7 +76,7 @@ def load(
     precision: Precision = "auto",
     code: str | nn.Module | None = None,
 ) -> Monitor:
-    """`code` is the model, for a bundle whose model did not convert to ONNX."""
+    """Load a bundle. `code` is the model, for a bundle whose model did not convert to ONNX."""
     # Building a network draws random weights, which must not move the caller's generator.
     with torch.random.fork_rng([]):
         return Monitor(
@@ -106,7 +106,10 @@ def attach(
     seed: int = 0,
     device: str | None = None,
 ) -> Monitor:
-    """`monitor attach`, which here also takes a module. The module is copied, never changed."""
+    """Make a bundle from a model and labelled images, as `monitor attach` does, and load it.
+
+    `model` may also be a module, which is copied and never changed.
+    """
     check_destination(Path(out))
     files = list_labelled(Path(data), table=Path(labels) if labels else None)
     names = read_class_names(Path(classes)) if isinstance(classes, str | os.PathLike) else classes
@@ -118,8 +121,6 @@ def attach(
         classifier, labelled = attaching.attach(
             request, files, inputs, chosen, classes=names, seed=seed
         )
-        calibration_sets = gather(
-            classifier, labelled, chosen, sets=sets, seed=seed, offline=offline
-        )
-        save_bundle(Path(out), classifier, calibrate(calibration_sets, seed))
+        gathered = gather(classifier, labelled, chosen, sets=sets, seed=seed, offline=offline)
+        save_bundle(Path(out), classifier, calibrate(gathered, seed))
     return load(out, device=device, code=spec)

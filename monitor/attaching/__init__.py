@@ -1,1 +1,4 @@
-"""From a user's own model and labelled images to a classifier that can be calibrated."""
+"""Turns a user's own model and labelled images into a classifier that can be calibrated.
+
+The model formats themselves are in `monitor.models.adapters`.
+"""

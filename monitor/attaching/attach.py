@@ -1,4 +1,4 @@
-"""A model as it is: nothing that it computes is changed."""
+"""Attaches a user's model as it is: nothing that it computes is changed."""
 
 import logging
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def attach(
     classes: Sequence[str] | None = None,
     seed: int = 0,
 ) -> tuple[Classifier, Dataset]:
-    """The classifier, and all the labelled images."""
+    """Open the model and fit its SimCLR head. Return the classifier and all labelled images."""
     opened = open_model(replace(request, shape=inputs.shape))
     preprocessing = inputs.over(opened.preprocessing)
     log.info("Preprocessing: %s", preprocessing)

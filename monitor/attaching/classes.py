@@ -1,4 +1,4 @@
-"""Which class each of a model's outputs is."""
+"""Works out which class each of a model's outputs stands for."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,11 @@ def name_outputs(
     metadata: Sequence[str],
     predictions: tuple[Indices, Indices],
 ) -> list[str]:
-    """`predictions` are some rows of `files`, and the model's answer for each."""
+    """Return the class name of each of the model's `count` outputs.
+
+    `predictions` are some rows of `files`, and the model's answer for each. They choose between the
+    possible orders of the labels.
+    """
     if given is not None:
         if len(given) != count:
             raise MonitorError(
@@ -43,7 +47,7 @@ def name_outputs(
 
 
 def _orders(names: Sequence[str], count: int) -> list[list[str]]:
-    """The ways that a training script may have numbered them, torchvision's first."""
+    """Return the orders that a training script may have given the names, torchvision's first."""
     if len(names) > count:
         names = list({folded(name): name for name in reversed(names)}.values())
     if len(names) == count:

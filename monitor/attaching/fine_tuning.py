@@ -1,4 +1,4 @@
-"""A user's torch model as the start of training."""
+"""Prepares a user's torch model for fine-tuning, and for the bundle afterwards."""
 
 from dataclasses import replace
 
@@ -20,13 +20,16 @@ from monitor.models.attached import Attached
 from monitor.models.classifier import Architecture
 
 RATE, RATE_WITHOUT_BATCH_NORM = 3e-4, 5e-5
-"""Transformers and VGGs forget what they knew at the rate that suits a ResNet."""
+"""Learning rates. Transformers and VGGs forget what they knew at the rate that suits a ResNet."""
 
 
 def start_from(
     request: Request, files: LabelledFiles, inputs: InputChoices
 ) -> tuple[Architecture, Attached]:
-    """It keeps its class head if that has one output a labelled class, and else gets a new one."""
+    """Open a user's model for training.
+
+    It keeps its class head if that has one output for each labelled class, and else gets a new one.
+    """
     opened = open_model(replace(request, shape=inputs.shape, to_train=True))
     runner, name = opened.runner, opened.runner.origin.name
     if not isinstance(runner, TorchRunner):
@@ -63,7 +66,7 @@ def learning_rate(network: Attached) -> float:
 def finish(
     architecture: Architecture, trained: Attached, files: LabelledFiles
 ) -> tuple[Architecture, Attached]:
-    """The trained model in the form that a bundle keeps."""
+    """Return the trained model in the form that a bundle keeps."""
     preprocessing = architecture.preprocessing
     inputs = draw_sample(files, preprocessing).inputs
     runner = storable(trained.runner, inputs, same_features=True)

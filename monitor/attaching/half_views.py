@@ -14,7 +14,10 @@ MIN_SIZE = 192
 
 @torch.no_grad()
 def with_half_views(architecture: Architecture, network: Network | Attached) -> Architecture:
-    """A convolutional network that ends in pooling takes any size. Most others refuse."""
+    """Switch the architecture to half-size views, if its input is large and the network runs them.
+
+    A convolutional network that ends in pooling takes any size. Most others refuse.
+    """
     preprocessing = architecture.preprocessing
     if preprocessing.size >= MIN_SIZE and not preprocessing.oblong:
         with suppress(MonitorError), explained("it takes one size"):

@@ -17,7 +17,7 @@ Levels = float | Sequence[float]
 
 @dataclass(frozen=True)
 class InputChoices:
-    """What is left as None comes from the model."""
+    """The user's preprocessing options. Any left as None comes from the model's metadata."""
 
     size: Sides | None = None
     resize: Sides | None = None
@@ -39,7 +39,7 @@ class InputChoices:
     def over(self, metadata: dict[str, Any]) -> Preprocessing:
         fields = dict(metadata)
         if self.shape:
-            # Another size is another pipeline: the metadata's resize and crop would be a guess.
+            # The metadata's resize and crop are for its own size, so a given size drops them.
             geometry = ("resize", "interpolation", "crop_rounding")
             fields = {key: value for key, value in fields.items() if key not in geometry}
             fields["shape"] = self.shape

@@ -20,7 +20,7 @@ MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
 
 
 def train_simclr_head(classifier: Classifier, data: Dataset, device: torch.device) -> None:
-    """The features are computed once, so the model runs three times an image and no more."""
+    """Train the head in place, on features computed once: the model runs three times an image."""
     network = classifier.network
     clean, *augmented = _features(
         Lanes(choose_runtime(classifier, None, device, rotations=False)), data
@@ -40,7 +40,7 @@ def train_simclr_head(classifier: Classifier, data: Dataset, device: torch.devic
 
 
 def _features(lanes: Lanes, data: Dataset) -> Tensor:
-    """(1 + VIEWS, images, width)"""
+    """Return the features of the images and of their views, as (1 + VIEWS, images, width)."""
     count = min(len(data), MAX_IMAGES, MAX_PIXELS // data.size**2)
     draws = torch.rand(VIEWS, count, DRAWS)
 

@@ -21,6 +21,8 @@ IMAGES, AT_ONCE = 64, 8
 
 @dataclass(frozen=True)
 class Sample:
+    """A few labelled images, preprocessed for the model."""
+
     inputs: Tensor
     rows: Indices
     """Their places among the labelled files."""
@@ -40,7 +42,7 @@ def draw_sample(files: LabelledFiles, preprocessing: Preprocessing) -> Sample:
 def try_out(
     runner: Runner, inputs: Tensor, preprocessing: Preprocessing, *, frozen: bool
 ) -> tuple[Adaptation, Indices]:
-    """What kind of answers it gives, and its predictions."""
+    """Run and check the model on `inputs`. Return the form of its outputs, and its predictions."""
     name = runner.origin.name
     with explained(f"{name} fails on input {list(inputs.shape[1:])}; check --size and --channels"):
         answers = [runner(batch) for batch in inputs.split(AT_ONCE)]

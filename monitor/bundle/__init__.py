@@ -1,1 +1,1 @@
-"""The folder that holds a classifier and its calibration."""
+"""Saves and loads a bundle: the folder that holds a classifier and its calibration."""

@@ -1,4 +1,4 @@
-"""What a bundle holds. It is JSON, safetensors and ONNX, so loading it runs no code."""
+"""Saves and loads a bundle's contents. They are JSON, safetensors and ONNX, so no code is run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ ROTATION_HEAD = "rotation.safetensors"
 
 
 class Manifest(BaseModel):
+    """What a bundle's manifest.json says of the model, the witness and the calibration."""
+
     model_config = ConfigDict(extra="forbid")
 
     model: Architecture
@@ -37,6 +39,8 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
+    """A loaded bundle: a classifier and its calibration."""
+
     id: str
     """A hash of its whole content."""
     classifier: Classifier
@@ -65,7 +69,7 @@ def save_bundle(folder: Path, classifier: Classifier, calibration: Calibration) 
 
 
 def load_bundle(folder: Path, code: str | nn.Module | None = None) -> Bundle:
-    """`code` is the model itself, for a bundle whose model could not be stored without it."""
+    """Load a bundle. `code` is the model itself, where the bundle could hold only its weights."""
     contents = read_folder(folder)
     parts = contents.parts
     try:
@@ -113,7 +117,7 @@ def _network(
 
 
 def _take_arrays_out(value: Any, arrays: dict[str, Array]) -> Any:
-    """Arrays go to a file of their own; the manifest keeps `{"array": name}` in their place."""
+    """Move the arrays in `value` to `arrays`, and leave `{"array": name}` in their place."""
     match value:
         case np.ndarray():
             arrays[name := str(len(arrays))] = np.ascontiguousarray(value)

@@ -22,6 +22,8 @@ UNFINISHED, LOCK = ".unfinished", ".lock"
 
 @dataclass(frozen=True)
 class Contents:
+    """A bundle folder as read and checked: its id, its manifest, and its files by role."""
+
     id: str
     manifest: dict[str, Any]
     parts: dict[str, bytes]
@@ -41,7 +43,10 @@ def check_destination(folder: Path) -> None:
 
 
 def write_folder(folder: Path, manifest: Mapping[str, Any], parts: Mapping[str, bytes]) -> None:
-    """Parts are named by their content, so the old manifest stays true until it is replaced."""
+    """Write a bundle's files, and then replace its manifest in one step.
+
+    Files are named by their content, so the old manifest stays valid until it is replaced.
+    """
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     names = {role: _part_name(role, data) for role, data in parts.items()}
@@ -60,7 +65,7 @@ def write_folder(folder: Path, manifest: Mapping[str, Any], parts: Mapping[str, 
 
 
 def read_folder(folder: Path) -> Contents:
-    """The old bundle or the new one, if it is being replaced."""
+    """Read a bundle. If it is being replaced, return the old or the new one, never a mix."""
     while True:
         manifest = _read_manifest(folder)
         try:
@@ -71,7 +76,7 @@ def read_folder(folder: Path) -> Contents:
 
 
 def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
-    # The first bundles of format 1 have none.
+    # The first bundles of format 1 have no checksum.
     checksum = manifest.pop("checksum", None)
     identity = _identity(manifest)
     if checksum not in (None, identity):
@@ -123,7 +128,7 @@ def _digest(data: bytes) -> str:
 
 
 def _identity(manifest: Mapping[str, Any]) -> str:
-    """Of what it says, so that a checkout that changes line ends does no harm."""
+    """Hash the parsed manifest, so that a checkout that changes line ends does no harm."""
     return _digest(json.dumps(manifest, sort_keys=True).encode())
 
 

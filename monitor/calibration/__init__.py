@@ -1,1 +1,4 @@
-"""Fitting the estimators to a classifier, on shifted copies of labelled images."""
+"""Fits the estimators to a classifier, on shifted copies of labelled images.
+
+`gathering.py` runs the models, and `calibrate.py` then fits. `presets.py` chooses the shifts.
+"""

@@ -13,16 +13,14 @@ from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.top1 import GROUP_SIZE, Matcher
 
 
-def calibrate(
-    calibration_sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
-) -> Calibration:
-    bank, clean = calibration_sets.bank, calibration_sets.clean
+def calibrate(sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE) -> Calibration:
+    bank, clean = sets.bank, sets.clean
     match = Matcher.of(bank.signals, clean.signals, group_size)
-    trials = list(draw_trials(calibration_sets, match, np.random.default_rng(seed)))
+    trials = list(draw_trials(sets, match, np.random.default_rng(seed)))
     estimators, panels = [], {}
     rotated = clean.signals.rotation_hits.size > 0
     kinds = [kind for kind in ESTIMATORS.values() if rotated or not kind.needs_rotations]
-    reference, families = Reference(bank, clean), calibration_sets.preset.families
+    reference, families = Reference(bank, clean), sets.preset.families
     with progress_bar("Fitting", len(kinds), "estimator") as bar:
         for kind in kinds:
             fitted, points = fit_and_validate(kind, reference, trials, families)
@@ -33,11 +31,11 @@ def calibrate(
         reference_accuracy=clean.correct.mean(),
         held_out_images=len(clean),
         sets=sum(bool(trial.families) for trial in trials),
-        shifts=calibration_sets.preset.name,
+        shifts=sets.preset.name,
         group_size=match.group_size,
         repeat_distance=match.repeat_distance,
         blank_length=match.blank_length,
-        look=calibration_sets.look or {},
+        look=sets.look or {},
         estimators=estimators,
     )
-    return Calibration(summary, calibration_sets.witness, match.negatives, scatter_png(panels))
+    return Calibration(summary, sets.witness, match.negatives, scatter_png(panels))

@@ -48,6 +48,8 @@ class Pool:
 
 @dataclass(frozen=True)
 class CalibrationSets:
+    """The scored image sets that the estimators are fitted on, and the witness that saw them."""
+
     witness: Witness
     bank: Labelled
     """Images that taught the witness. No estimator is scored on them."""
@@ -111,7 +113,7 @@ def gather(
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:
-    """Images to teach the witness, and images that neither it nor the classifier has seen."""
+    """Return images to teach the witness, and images that neither it nor the classifier saw."""
     seen = np.isin(labelled.hashes, trained_on)
     held = np.zeros(len(labelled), bool)
     share = min(0.5, MAX_HELD_OUT / len(labelled))
@@ -127,7 +129,7 @@ def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:
 
 
 def refuse_chance(predicted: Indices, labels: Indices, classes: int) -> None:
-    # Where few of the classes are labelled, a constant answer does better than one in all.
+    # Where few of the classes are labelled, a constant answer scores more than 1 / classes.
     shares = [np.bincount(each, minlength=classes) / len(labels) for each in (predicted, labels)]
     chance = max(1 / classes, min(float(shares[0] @ shares[1]), 1 / len(np.unique(labels)), 0.5))
     accuracy = np.mean(predicted == labels)
@@ -140,7 +142,7 @@ def refuse_chance(predicted: Indices, labels: Indices, classes: int) -> None:
 
 
 def _operations(classifier: Classifier, witness: Witness, data: Dataset) -> int:
-    """To score one image."""
+    """Count the floating-point operations that scoring one image takes."""
     passes = Passes.of(classifier, torch.device("cpu"), Models(classifier.network, witness))
     with FlopCounterMode(display=False) as counter:
         passes(data.pixels(np.arange(1)))
@@ -152,7 +154,7 @@ def _operations(classifier: Classifier, witness: Witness, data: Dataset) -> int:
 def _plan_sizes(
     operations: int, device: torch.device, data: Dataset, sets: int | None
 ) -> tuple[int, int]:
-    """How many shifted copies, and of how many images: fewer for a heavy model on a CPU."""
+    """Return the number of shifted copies, and their size: less for a heavy model on a CPU."""
     affordable = CPU_OPERATIONS / operations if device.type == "cpu" else 1e9
     images = int(max(affordable, MIN_SHIFTED_IMAGES))
     shifts = min(max(images // MAX_SET_SIZE, MIN_SHIFTS), MAX_SHIFTS)

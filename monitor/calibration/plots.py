@@ -1,4 +1,4 @@
-"""Estimates against the truth, as a picture."""
+"""Plots estimates against true accuracy."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,14 @@ COLUMNS = 5
 
 
 class Points(NamedTuple):
+    """The true and the estimated accuracy of some windows."""
+
     truths: Sequence[float]
     estimates: Sequence[float]
 
 
 def scatter_png(panels: Mapping[str, Mapping[str, Points]]) -> bytes:
-    """A panel an estimator, and a colour a data set."""
+    """Draw a PNG with a panel for each estimator, and a colour for each data set."""
     # Slow to import, and the daemon never draws.
     from matplotlib.figure import Figure
 

@@ -15,7 +15,10 @@ from monitor.sources.item import Item
 
 MAX_EXTRA_FAMILIES = 3
 COMPOUND_SHARE, COMPOUND_FAMILIES = 0.25, 7
-"""A local witness was trained on our families, and only many at once show where it fails."""
+"""The share of shifts that mix many families, and how many families each mixes.
+
+A local witness was trained on our families, and only many at once show where it fails.
+"""
 MAIN_EDITS = 3
 WIDE, DIGITS, NATURAL = "wide", "digits", "natural"
 EDITS: Mapping[str, Sequence[Callable[[Tensor, float], Tensor]]] = {
@@ -33,18 +36,22 @@ PRESETS = (WIDE, *EDITS)
 
 @dataclass(frozen=True)
 class Shift:
+    """One drawn shift: a function that changes images, and a record of what it does."""
+
     apply: Callable[[Tensor], Tensor]
     amounts: Mapping[str, float]
-    """Of everything that it does."""
+    """The strength of each family or edit that it applies."""
     families: tuple[str, ...]
-    """What marks it most, the main one first. Validation leaves these out."""
+    """Its strongest families, the main one first. Validation leaves these out."""
 
 
 @dataclass(frozen=True)
 class Preset:
+    """A named recipe for drawing the shifts to calibrate on."""
+
     name: str = WIDE
     backgrounds: Sequence[Item] = ()
-    """Photos, for `digits`."""
+    """Background photos, for the `digits` preset."""
 
     def __post_init__(self) -> None:
         if self.name not in PRESETS:
@@ -57,7 +64,7 @@ class Preset:
         return list(FAMILIES) if self.name == WIDE else [each.__name__ for each in EDITS[self.name]]
 
     def draw(self, count: int, random: np.random.Generator, *, compound: bool) -> list[Shift]:
-        """With `compound`, some of the wide shifts take many families at once."""
+        """Draw `count` shifts. With `compound`, some of the wide ones mix many families."""
         if self.name == WIDE:
             many = round(COMPOUND_SHARE * count) if compound else 0
             plans = [*_in_turns(count - many, random), *_compounds(many, random)]
@@ -69,7 +76,7 @@ class Preset:
 
 
 def _in_turns(count: int, random: np.random.Generator) -> Iterator[dict[str, float]]:
-    """Strength by family, the main one first. The families take turns, from faint to severe."""
+    """Yield strengths by family, the main one first. Families take turns, faint to severe."""
     names = random.permutation(list(FAMILIES)).tolist()
     for index in range(count):
         lead = names[index % len(names)]
@@ -88,7 +95,7 @@ def _compounds(count: int, random: np.random.Generator) -> Iterator[dict[str, fl
 
 
 def _digits(photos: Pixels, random: np.random.Generator) -> Shift:
-    """A photo behind each digit, and then all six edits."""
+    """Draw a shift that puts a photo behind each digit, and then applies all six edits."""
     visibility, edited = random.random(), _edited(DIGITS, len(EDITS[DIGITS]), random)
     return Shift(
         lambda images: edited.apply(on_photos(images, photos, visibility)),
@@ -98,7 +105,7 @@ def _digits(photos: Pixels, random: np.random.Generator) -> Shift:
 
 
 def _natural(random: np.random.Generator) -> Shift:
-    """Three of the seven edits, and then a crop and a flip."""
+    """Draw a shift that applies three of the seven edits, and then a crop and a flip."""
     edited = _edited(NATURAL, MAIN_EDITS, random)
     return Shift(
         lambda images: edits.crop_and_flip(edited.apply(images)), edited.amounts, edited.families

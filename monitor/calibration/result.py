@@ -1,4 +1,4 @@
-"""What calibration finds."""
+"""The results of calibration, as a bundle keeps them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,17 +16,19 @@ from monitor.models.witness import Witness
 
 MIN_TRUSTED_R = 0.5
 MIN_FROZEN_CONTRASTIVE_R = 0.8
-"""Nothing ties SimCLR top-1 to the accuracy of a model that was not trained on both."""
+"""A higher bar for `contrastive` on a frozen model, where no training ties top-1 to accuracy."""
 
 
 class Fitted(BaseModel):
+    """A fitted estimator, with its interval and how well it did in validation."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
     r: float
-    """Pearson's, between its held-out figures and the truth, over sets with the usual class mix."""
+    """Pearson's r of held-out estimates and the truth, over sets with the usual class mix."""
     held_out_error: float
-    """Mean absolute, on shift families that were left out of the fit."""
+    """The mean absolute error, on shift families that were left out of the fit."""
     band: Band
     estimator: SerializeAsAny[Estimator]
 
@@ -46,6 +48,8 @@ class Fitted(BaseModel):
 
 
 class Summary(BaseModel):
+    """The part of a calibration that goes into the bundle's manifest."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     reference_accuracy: float = Field(ge=0, le=1)
@@ -56,12 +60,14 @@ class Summary(BaseModel):
     repeat_distance: float
     blank_length: float
     look: dict[str, float] = {}
-    """Of the held-out images, to say how a window differs from them."""
+    """How the held-out images look, to say how a window differs from them."""
     estimators: list[Fitted] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """All that calibration produces: the summary, the witness, top-1's negatives and a plot."""
+
     summary: Summary
     witness: Witness
     negatives: Signals

@@ -12,21 +12,21 @@ from monitor.inference.signals import NO_CLASS, Labelled, Signals
 from monitor.inference.top1 import Matcher
 
 CLEAN_SHARE = 0.25
-"""Clean windows, for each shifted pool. They are what production sees most."""
+"""How many clean windows are drawn for each shifted pool. They are what production sees most."""
 CLEAN_SIZE = 500
 
 
 def draw_trials(
-    calibration_sets: CalibrationSets, match: Matcher, random: np.random.Generator
+    sets: CalibrationSets, match: Matcher, random: np.random.Generator
 ) -> Iterator[Trial]:
     def trial(images: Labelled, families: tuple[str, ...] = (), *, skewed: bool = False) -> Trial:
         return Trial(match(images.signals), images.labels, families, skewed)
 
-    clean = calibration_sets.clean
-    for _ in range(max(20, round(CLEAN_SHARE * len(calibration_sets.pools)))):
+    clean = sets.clean
+    for _ in range(max(20, round(CLEAN_SHARE * len(sets.pools)))):
         yield trial(clean.take(random.permutation(len(clean))[:CLEAN_SIZE]))
         yield trial(clean.take(_skewed_rows(clean, random)), skewed=True)
-    for pool in calibration_sets.pools:
+    for pool in sets.pools:
         shifted = pool.images
         yield trial(shifted, pool.families)
         if NO_CLASS not in shifted.labels:
@@ -45,7 +45,7 @@ def draw_trials(
 
 
 def _skewed_rows(images: Labelled, random: np.random.Generator) -> Indices:
-    """From a slight tilt to a single class."""
+    """Draw rows with a skewed class mix, from a slight tilt to a single class."""
     weights = random.gamma(np.exp(random.uniform(np.log(0.05), 0)), size=images.labels.max() + 1)
     chances = weights[images.labels] / weights[images.labels].max()
     rows = np.argsort(random.random(len(images)) / (chances + 1e-12))

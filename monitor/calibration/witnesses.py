@@ -24,7 +24,7 @@ SMALL_ENCODER_SIZE, LARGE_ENCODER_SIZE = 112, 154
 BATCH_SIZE, IMAGES_PER_SHIFT = 128, 32
 TRIAL_STEPS, MIN_STEPS, MAX_STEPS, EPOCHS = 200, 600, 3000, 60
 GOOD_ENOUGH = 0.95
-"""A trial run of the local witness this accurate leaves the encoder nothing to add."""
+"""If a trial run of the local witness is this accurate, the pretrained encoder is not tried."""
 SAMPLE = 400
 FAMILY_CHANCE = 0.08
 # Real domains differ in these far more often than in the rest, and in several at once.
@@ -101,7 +101,7 @@ def _random_strengths() -> dict[str, float]:
 def _accuracy(
     witness: Witness, teaching: Dataset, held_out: Dataset, device: torch.device
 ) -> float:
-    """Of the nearest teaching image's label, over a sample."""
+    """Return the witness's nearest-neighbour accuracy on a sample of the held-out images."""
     ready = witness.ready_on(device)
     ready = in_bfloat16(ready) if has_fast_bfloat16(device) else ready
 

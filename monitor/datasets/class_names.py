@@ -15,7 +15,7 @@ WORDNET_ID = re.compile(r"n\d{8}")
 
 
 def read_class_names(path: Path) -> list[str]:
-    """In the order of the model's outputs."""
+    """Read class names from a text or JSON file, in the order of the model's outputs."""
     text = read_text(path).strip()
     if not text.startswith(("[", "{")):
         lines = [line.strip() for line in text.splitlines() if line.strip()]
@@ -42,13 +42,16 @@ def _from_json(content: Any) -> list[str]:
 
 
 def made_distinct(classes: Sequence[str]) -> list[str]:
-    """ImageNet has two classes called crane."""
+    """Add its position to each repeated name. ImageNet has two classes called crane."""
     counts = Counter(classes)
     return [name if counts[name] == 1 else f"{name} ({at})" for at, name in enumerate(classes)]
 
 
 def match_names(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """Each name's class, where there is one answer. The strictest reading that has one wins."""
+    """Return the position in `classes` of each name that matches exactly one class.
+
+    Exact spelling is tried first, and then ever looser comparisons.
+    """
     names, found = set(names), dict[str, int]()
     readings: list[Callable[[str], list[str]]] = [
         lambda name: [name],
@@ -84,7 +87,7 @@ def _worded(name: str) -> str:
 
 
 def _imagenet(ids: set[str], classes: Sequence[str]) -> dict[str, int]:
-    """ImageNet's folders are named by WordNet ids, and its models' classes in words."""
+    """Match WordNet ids, which name ImageNet's folders, to classes that are named in words."""
     from timm.data.imagenet_info import ImageNetInfo
 
     info = ImageNetInfo()

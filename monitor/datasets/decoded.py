@@ -28,7 +28,7 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Dataset:
-    """Distinct images in content-hash order, which is a shuffle that needs no seed."""
+    """Decoded, distinct, labelled images. Their content-hash order is a shuffle with no seed."""
 
     labels: NDArray[np.int64]
     hashes: Hashes
@@ -51,7 +51,7 @@ class Dataset:
         )
 
     def hold_out(self, share: float) -> tuple["Dataset", "Dataset"]:
-        """The rest, and `share` of each class."""
+        """Hold out `share` of each class. Return the rest, and then the held-out images."""
         held = np.zeros(len(self), bool)
         for label in np.unique(self.labels):
             members = np.flatnonzero(self.labels == label)
@@ -60,7 +60,7 @@ class Dataset:
 
 
 def load_dataset(files: LabelledFiles, preprocessing: Preprocessing) -> Dataset:
-    """Pixels go to a temporary file, so that a data set may be larger than memory."""
+    """Decode labelled files into a temporary file, so that a data set may exceed memory."""
     readable: list[bool] = []
     hashes = []
     side = preprocessing.size
@@ -80,13 +80,13 @@ def load_dataset(files: LabelledFiles, preprocessing: Preprocessing) -> Dataset:
             raise MonitorError("none of the labelled images could be read")
         file.flush()
         store = np.memmap(file, np.uint8, "r", shape=(sum(readable), side, side, 3))
-    # A copy on each side of the split would inflate the reference accuracy.
+    # Duplicates are dropped: one on each side of a split would inflate the reference accuracy.
     distinct, rows = np.unique(np.concatenate(hashes), return_index=True)
     return Dataset(np.array(files.labels)[readable][rows], distinct, store, rows)
 
 
 def typical_size(items: Sequence[Item]) -> int:
-    """The median shorter side of a sample, within what the backbones take."""
+    """Return the median shorter side of a sample, within the sizes that the backbones take."""
     sides = []
     for item in items[:: max(1, len(items) // 100)]:
         with suppress(UnreadableImage):

@@ -1,4 +1,4 @@
-"""The rows of a CSV of names and labels, however it was saved."""
+"""Finds the names and labels in a CSV, whatever its separator, header and column order."""
 
 import csv
 import io
@@ -26,7 +26,7 @@ Row = tuple[int, list[str]]
 def labelled_rows(
     table: Path, text: str, is_name: IsName, *, any_name: bool = False
 ) -> Iterator[tuple[str, str, str]]:
-    """Each row's place in the file, the name of its image, and its label.
+    """Yield each row's place in the file, the name of its image, and its label.
 
     With `any_name`, a row under the header counts even if `is_name` does not know it.
     """
@@ -91,7 +91,7 @@ def _columns(
     table: Path, header: list[str], examples: list[list[str]], is_name: IsName
 ) -> tuple[int, int]:
     cells = {(at, cell) for row in examples for at, cell in enumerate(row) if cell}
-    # Distinct ones, since a label such as 7 can also be an image's id.
+    # The name column has the most distinct names: a label such as 7 can also be an image's id.
     distinct = Counter(at for at, cell in sorted(cells) if is_name(cell))
     name_column = distinct.most_common(1)[0][0]
     others = sorted({at for at, _ in cells} - {name_column})

@@ -1,4 +1,4 @@
-"""A CSV of paths and labels, as people save one."""
+"""Reads a CSV of image paths and labels, and finds the files that it names."""
 
 import os
 import unicodedata
@@ -11,7 +11,7 @@ from monitor.sources.files import is_image_name
 
 
 def read_label_table(table: Path, root: Path) -> dict[str, str]:
-    """Each image's path, and its label. Relative paths start at `root`."""
+    """Return each image's label by its path. Relative paths start at `root`."""
     labels: dict[str, str] = {}
     for where, name, label in labelled_rows(table, read_text(table), is_image_name):
         if not is_image_name(name):

@@ -14,13 +14,15 @@ from monitor.sources.item import printable
 
 @dataclass(frozen=True)
 class LabelledFiles:
+    """Image files and their labels, which are positions in `classes`."""
+
     root: Path
     items: list[FileItem]
     labels: list[int]
     classes: list[str]
 
     def matched_to(self, classes: Sequence[str]) -> "LabelledFiles":
-        """Labelled by position in a model's `classes`."""
+        """Return the same files, labelled by position in a model's `classes`."""
         label_of = match_names(self.classes, classes)
         if unknown := [name for name in self.classes if name not in label_of]:
             raise MonitorError(
@@ -31,7 +33,10 @@ class LabelledFiles:
         return replace(self, labels=labels, classes=list(classes))
 
     def check_spelling(self) -> None:
-        """For labels that are to become a model's classes. Two folders are never a slip."""
+        """Refuse CSV labels that look like two spellings of one class, before training on them.
+
+        Class folders are not checked: two folders are taken to be meant.
+        """
         spelling: dict[str, str] = {}
         for name in self.classes if self.root.is_file() else ():
             if (other := spelling.setdefault(folded(name).rstrip("."), name)) != name:

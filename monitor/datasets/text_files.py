@@ -1,4 +1,4 @@
-"""Small text files that people write or export."""
+"""Reads small text files that people write or export, in any of the usual encodings."""
 
 from pathlib import Path
 

@@ -10,6 +10,8 @@ from monitor.inference.top1 import Evidence
 
 
 class AverageThresholdedConfidence(Estimator):
+    """Estimates accuracy as the share of images above a certainty that is set on clean images."""
+
     name: ClassVar[str] = "atc"
 
     temperature: float

@@ -1,4 +1,4 @@
-"""What an estimator is.
+"""The base class of estimators, and the types that they take and return.
 
 `prepare` takes what it needs from reference images. `describe` reduces a window to an array, and is
 where the work is. `fitted` learns from the descriptions of labelled windows, and `predict` turns
@@ -26,6 +26,8 @@ Array = Annotated[
 
 @dataclass(frozen=True)
 class Reference:
+    """The unshifted labelled images that an estimator is prepared from."""
+
     bank: Labelled
     """Images that taught the witness, and perhaps the classifier."""
     clean: Labelled
@@ -59,9 +61,11 @@ class Trial:
 
 @dataclass(frozen=True)
 class Prediction:
+    """An estimator's answer for one window, before an interval is put around it."""
+
     accuracy: float
     variance: float
-    """Of the error, from the window being a finite sample. The estimator's own error is apart."""
+    """The error's variance from the window being a finite sample, without the estimator's own."""
     in_range: bool = True
     per_image: Array | None = None
     """Each image's probability of being classified right."""
@@ -70,7 +74,10 @@ class Prediction:
 
 
 class Estimator(BaseModel):
-    """Its fields are all that it has learned, and go into the bundle."""
+    """A method of estimating a window's accuracy without labels.
+
+    Its fields are all that it has learned, and go into the bundle.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -89,7 +96,7 @@ class Estimator(BaseModel):
         return self
 
     def predict(self, description: Array, evidence: Evidence) -> Prediction:
-        """Unless this is overridden, the description is the accuracy itself."""
+        """Turn a description into a prediction. By default, it is the accuracy itself."""
         return sampled(float(description), evidence)
 
     def __call__(self, evidence: Evidence) -> Prediction:
@@ -103,6 +110,6 @@ def sampled(accuracy: float, evidence: Evidence) -> Prediction:
 
 
 def proportion_variance(share: float, size: float) -> float:
-    """Binomial, pulled towards a half, so that a few images that all agree prove little."""
+    """Return a share's binomial variance, smoothed so that a few agreeing images prove little."""
     smoothed = (share * size + 1) / (size + 2)
     return smoothed * (1 - smoothed) / size

@@ -11,6 +11,8 @@ from monitor.inference.top1 import Evidence
 
 
 class Contrastive(LineEstimator):
+    """Estimates accuracy from SimCLR top-1. A top-1 far outside those fitted on is out of range."""
+
     name: ClassVar[str] = "contrastive"
 
     lowest: float = 0

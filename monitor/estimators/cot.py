@@ -6,9 +6,11 @@ The error is the cost of moving the predictions onto labels in the reference's p
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from monitor.estimators.base import Array, Estimator, Reference
-from monitor.estimators.softmax import fit_temperature, softmax
+from monitor.estimators.softmax import fit_temperature
 from monitor.inference.top1 import Evidence
 
 MAX_AT_ONCE = 1000
@@ -16,6 +18,8 @@ MAX_AT_ONCE = 1000
 
 
 class ConfidenceTransport(Estimator):
+    """Estimates accuracy as the mean probability of labels assigned in the reference class mix."""
+
     name: ClassVar[str] = "cot"
 
     temperature: float
@@ -28,11 +32,10 @@ class ConfidenceTransport(Estimator):
         return cls(temperature=fit_temperature(clean), class_shares=counts / len(clean))
 
     def describe(self, evidence: Evidence) -> Array:
-        # Slow to import, and no other estimator needs it.
-        from scipy.optimize import linear_sum_assignment
-
         signals = evidence.signals
-        probabilities = softmax(signals.logits[np.argsort(signals.hashes)] / self.temperature)
+        probabilities = softmax(
+            signals.logits[np.argsort(signals.hashes)] / self.temperature, axis=1
+        )
         kept = 0.0
         for part in np.array_split(probabilities, -(-len(probabilities) // MAX_AT_ONCE)):
             labels = np.searchsorted(

@@ -7,4 +7,6 @@ from monitor.estimators.line import LineEstimator
 
 
 class DifferenceOfConfidences(LineEstimator, AverageConfidence):
+    """Estimates accuracy from how far the mean top probability is from its clean value."""
+
     name: ClassVar[str] = "doc"

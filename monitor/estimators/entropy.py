@@ -9,6 +9,8 @@ from monitor.inference.top1 import Evidence
 
 
 class Entropy(ThresholdEstimator):
+    """Estimates accuracy as the share of images whose prediction has a low entropy."""
+
     name: ClassVar[str] = "entropy"
 
     def describe(self, evidence: Evidence) -> Array:

@@ -10,10 +10,12 @@ from monitor.estimators.line import LineEstimator
 from monitor.inference.top1 import Evidence
 
 DIMENSIONS = 64
-"""A window cannot estimate a covariance in many more, so the leading components are kept."""
+"""How many leading components are kept. A window cannot estimate a covariance in many more."""
 
 
 class FrechetDistance(LineEstimator):
+    """Estimates accuracy from how far a window's features lie from the clean ones."""
+
     name: ClassVar[str] = "frechet"
 
     centre: Array

@@ -15,11 +15,16 @@ from monitor.inference.signals import Labelled
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 REALITY_SHARE, MAX_REALITY = 0.5, 0.025
-"""Real shifts miss in ways that synthetic ones do not: this share of the drop, to a limit."""
+"""An allowance for real shifts, which cause errors that synthetic ones do not.
+
+It is `REALITY_SHARE` of the drop in accuracy, up to `MAX_REALITY`.
+"""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A window's estimated accuracy, with its interval."""
+
     accuracy: float
     lower: float
     upper: float
@@ -28,9 +33,10 @@ class Estimate:
 
 
 class Band(BaseModel):
-    """Normalised conformal prediction, on shifts that the estimator's fit had not seen.
+    """Puts the 90% interval around an estimator's prediction.
 
-    It is symmetric on purpose: real shifts do not miss on the same side as synthetic ones.
+    It is fitted by normalised conformal prediction, on shifts that the estimator had not seen. It
+    is symmetric on purpose: real shifts do not miss on the same side as synthetic ones.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -39,7 +45,10 @@ class Band(BaseModel):
     """The estimator's own error for each unit of its doubt."""
     reference_accuracy: float
     reference_variance: float
-    """The luck of the labelled sample. It is in every window alike, so the errors hide it."""
+    """The sampling variance of the reference accuracy.
+
+    Every calibration window shares that error, so the held-out errors do not show it.
+    """
 
     @classmethod
     def fit(cls, held_out: Sequence[Prediction], truths: Sequence[float], clean: Labelled) -> Self:
@@ -62,7 +71,7 @@ class Band(BaseModel):
             return Estimate(
                 accuracy, max(accuracy - half, 0.0), min(accuracy + half, 1.0), False, chances
             )
-        # Calibration says nothing here. The figure must not read healthy, nor the interval precise.
+        # Outside the calibrated range, the estimate must not look healthy, nor the interval narrow.
         capped = min(accuracy, self.reference_accuracy / 2)
         upper = min(capped + half, self.reference_accuracy)
         if chances is not None and capped < accuracy:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from monitor.estimators.base import Array, Estimator, Prediction, Trial, sampled
 from monitor.inference.top1 import Evidence
@@ -12,7 +13,10 @@ HUBER_SIGMAS, MIN_SIGMA = 1.35, 1e-3
 
 
 class LineEstimator(Estimator):
-    """The line goes through the clean windows: a free intercept reads healthy data as shifted."""
+    """The base of estimators that map one statistic of a window to accuracy by a straight line.
+
+    The line goes through the clean windows: a free intercept would read healthy data as shifted.
+    """
 
     clean_statistic: float = 0
     clean_accuracy: float = 0
@@ -35,9 +39,11 @@ class LineEstimator(Estimator):
 
 
 def huber_slope(x: Array, y: Array) -> float:
-    """Through the origin. scikit-learn's fit raises when its line search stalls; this cannot."""
-    # Slow to import, and only calibration needs them.
-    from scipy.optimize import least_squares
+    """Return the slope of a robust line through the origin.
+
+    scikit-learn's fit is not used, because it raises when its line search stalls.
+    """
+    # Slow to import, and only calibration needs it.
     from scipy.stats import median_abs_deviation
 
     if not (scale := float(np.abs(x).max())):

@@ -4,14 +4,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.line import LineEstimator
-from monitor.estimators.softmax import fit_temperature, softmax
+from monitor.estimators.softmax import fit_temperature
 from monitor.inference.top1 import Evidence
 
 
 class NuclearNorm(LineEstimator):
+    """Estimates accuracy from how confident and how varied a window's predictions are."""
+
     name: ClassVar[str] = "nuclear-norm"
 
     temperature: float
@@ -21,6 +24,8 @@ class NuclearNorm(LineEstimator):
         return cls(temperature=fit_temperature(reference.clean))
 
     def describe(self, evidence: Evidence) -> Array:
-        probabilities = torch.from_numpy(softmax(evidence.signals.logits / self.temperature))
+        probabilities = torch.from_numpy(
+            softmax(evidence.signals.logits / self.temperature, axis=1)
+        )
         largest = (min(probabilities.shape) * len(probabilities)) ** 0.5
         return np.array(float(torch.linalg.svdvals(probabilities).sum()) / largest)

@@ -10,6 +10,8 @@ from monitor.inference.top1 import Evidence
 
 
 class RotationAccuracy(LineEstimator):
+    """Estimates accuracy from how often the rotation head names an image's turn."""
+
     name: ClassVar[str] = "rotation"
     needs_rotations: ClassVar[bool] = True
 

@@ -11,7 +11,10 @@ from monitor.inference.top1 import Evidence
 
 
 class ThresholdEstimator(Estimator):
-    """The papers set the threshold by hand. This takes the best one over the calibration sets."""
+    """The base of estimators that report the share of images whose score passes a threshold.
+
+    The papers set the threshold by hand. This takes the best one over the calibration sets.
+    """
 
     temperature: float
     threshold: float = 0

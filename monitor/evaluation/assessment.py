@@ -1,4 +1,4 @@
-"""Every estimator against the truth, on labelled windows."""
+"""Compares every estimator with the true accuracy, on labelled windows."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from monitor.windows.window import Window
 
 @dataclass(frozen=True)
 class Outcome:
-    """One estimator on one window."""
+    """One estimator's result on one window, beside the true accuracy."""
 
     truth: float
     estimate: float
@@ -30,6 +30,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Quality:
+    """One estimator's errors and interval coverage over many windows."""
+
     estimate: float
     bias: float
     mae: float
@@ -37,7 +39,7 @@ class Quality:
     coverage: float
     """The share of windows whose interval held the truth."""
     half_width: float
-    """The median."""
+    """The median half-width of the intervals."""
 
     @staticmethod
     def of(outcomes: Sequence[Outcome]) -> "Quality":
@@ -53,7 +55,7 @@ class Quality:
 
 
 def score_labelled(scorer: Scorer, files: LabelledFiles) -> Labelled:
-    """The images that can be read."""
+    """Score labelled files, leaving out those that cannot be read."""
     window, labels = Window(), []
     with progress_bar("Scoring", len(files.items), "image", delay=2) as bar:
         for image, label in zip(scorer.measure(files.items), files.labels, strict=True):
@@ -68,9 +70,9 @@ def score_labelled(scorer: Scorer, files: LabelledFiles) -> Labelled:
 
 
 def shuffled_windows(images: Labelled, size: int) -> list[Indices]:
-    """Whole windows only, unless there is not even one."""
+    """Shuffle the rows into whole windows of `size`, or one short window if there are too few."""
     order = np.argsort(images.signals.hashes, stable=True)
-    # Copies of one image are neighbours in hash order, and must not share a window for that.
+    # Shuffled again, because hash order would put copies of one image in the same window.
     order = np.random.default_rng(0).permutation(order)
     return [order[start : start + size] for start in range(0, max(len(order) - size, 0) + 1, size)]
 
@@ -81,7 +83,7 @@ def assess(
     windows: Iterable[Indices],
     names: Collection[str] | None = None,
 ) -> dict[str, list[Outcome]]:
-    """By estimator: those named, or all."""
+    """Return the outcomes on each window, by estimator: those in `names`, or all."""
     chosen = [fit for fit in calibration.summary.estimators if not names or fit.name in names]
     outcomes: dict[str, list[Outcome]] = {fit.name: [] for fit in chosen}
     for window in map(images.take, windows):

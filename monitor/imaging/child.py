@@ -1,4 +1,4 @@
-"""The program that a decoder process runs: it calls what its parent sends, until that is gone."""
+"""The program of a decoder process: it runs the calls that its parent sends, until that exits."""
 
 import signal
 import sys
@@ -9,11 +9,11 @@ from monitor.common.allocator import reuse_freed_memory
 from monitor.sources.item import UnreadableImage
 
 PATIENCE_SECONDS = 10
-"""For one image. The alarm has no handler, so it ends a hang in C code too."""
+"""The time limit for one image. The alarm has no handler, so it ends a hang in C code too."""
 
 
 def main() -> None:
-    # These reach a whole process group, while the parent still finishes its turn.
+    # These signals reach the whole process group, and the parent needs us to finish its work.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)

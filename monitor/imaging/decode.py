@@ -1,4 +1,4 @@
-"""Encoded bytes to model-sized pixels, under one policy for every format."""
+"""Decodes an image's bytes into model-sized pixels, under one policy for every format."""
 
 import io
 import struct
@@ -29,7 +29,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode(data: bytes, preprocessing: Preprocessing) -> bytes:
-    """RGB bytes, row by row. Raises `UnreadableImage`."""
+    """Return the resized image as RGB bytes, row by row. Raises `UnreadableImage`."""
     return decode_opened(open_image(data), preprocessing)
 
 
@@ -42,7 +42,7 @@ def decode_opened(image: Image.Image, preprocessing: Preprocessing) -> bytes:
 
 
 def render(image: Image.Image, preprocessing: Preprocessing) -> bytes:
-    """Like `decode`, from a picture that is open. That picture is not changed."""
+    """Do as `decode` does, for a picture that is already open. That picture is not changed."""
     try:
         image.load()
         if preprocessing.exif_orientation and (image.info or image.format == "TIFF"):

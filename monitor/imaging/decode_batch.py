@@ -17,23 +17,28 @@ from monitor.sources.files import read_file
 from monitor.sources.item import UnreadableImage, fingerprint
 
 PIXELS_A_SECOND = 1_000_000
-"""A large image is given longer. The slowest format, JPEG 2000, is several times as fast."""
+"""An image gets one more second to decode for each this many pixels.
+
+The slowest format, JPEG 2000, is several times as fast.
+"""
 
 
 class Rendered(NamedTuple):
-    """A picture that came open, and is already at the model's size."""
+    """A picture that was passed in memory, and is already resized for the model."""
 
     shape: tuple[int, int]
     pixels: bytes
 
 
 Encoded = str | bytes | Rendered | UnreadableImage
-"""A path, a file's content, or what came of getting that."""
+"""One input to a decoder: a path, a file's content, ready pixels, or the error from reading it."""
 Facts = tuple[int, int, str | None, tuple[int, int], Look, bytes]
 """The fields of a `Reading` after its item. Plain tuples are the quickest to send."""
 
 
 class Decoded(NamedTuple):
+    """A decoded batch: facts about every image, and the pixels and hashes of the readable ones."""
+
     facts: list[Facts]
     pixels: Pixels
     """One image for each of `facts` that has no error."""
@@ -48,7 +53,7 @@ def decode_all(
     heads, buffer = [], bytearray()
     for image in images:
         digest, size, error, shape = 0, 0, None, (0, 0)
-        # A slow disk is not the image's fault.
+        # No time limit while the file is read: a slow disk is not the image's fault.
         signal.alarm(0)
         try:
             if isinstance(image, UnreadableImage):
@@ -77,7 +82,7 @@ def decode_all(
 
 
 def set_aside(image: Encoded, preprocessing: Preprocessing, reason: str) -> Decoded:
-    """With its digest, so that the ledger knows it again."""
+    """Mark an image as unreadable. Its digest is kept, so that the ledger recognises it later."""
     data = image if isinstance(image, bytes) else b""
     with suppress(UnreadableImage):
         data = read_file(image) if isinstance(image, str) else data

@@ -1,7 +1,7 @@
-"""Decoding in child processes: outside the GIL, and where a crash or a hang costs one image.
+"""Decodes images in child processes: outside the GIL, and where a crash or hang costs one image.
 
-They are not multiprocessing's, which run the caller's script again, outlive a parent that is
-killed, and cannot be started by a Dask worker.
+The children are plain subprocesses. Those of multiprocessing would run the caller's script again,
+outlive a parent that is killed, and could not be started by a Dask worker.
 """
 
 import atexit
@@ -24,10 +24,12 @@ Result = TypeVar("Result")
 
 
 class _Died(UnreadableImage):
-    pass
+    """A decoder process crashed or hung during a call."""
 
 
 class _Child:
+    """One decoder process, and the pipe to it."""
+
     def __init__(self) -> None:
         self._pipe, theirs = Pipe()
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
@@ -79,7 +81,7 @@ def close_idle() -> None:
 
 @contextmanager
 def _a_child() -> Iterator[_Child]:
-    """There are as many as threads have ever wanted at once."""
+    """Lend an idle decoder, or start one. The pool grows to the most ever in use at once."""
     process = _idle_child() or _Child()
     try:
         yield process
@@ -98,7 +100,10 @@ def _idle_child() -> _Child | None:
 
 
 def call_in_child(function: Callable[..., Result], *arguments: object) -> Result:
-    """Raises `UnreadableImage`: the function's, or for a call that has killed two children."""
+    """Call `function` in a decoder process, and try once more if that process dies.
+
+    Raises `UnreadableImage` if the function does, or if the second process dies too.
+    """
     with suppress(_Died):
         return _once(function, arguments)
     return _once(function, arguments)
@@ -115,7 +120,11 @@ def _once(function: Callable[..., Result], arguments: tuple[object, ...]) -> Res
 def decode_in_child(
     images: Sequence[Encoded], preprocessing: Preprocessing, thumbnails: bool
 ) -> Decoded:
-    """An image is blamed for a child's death only once it has caused a second one alone."""
+    """Decode a batch in a decoder process.
+
+    If the process dies, each image is retried alone, and only one that kills a process again is
+    marked unreadable.
+    """
 
     def alone(image: Encoded) -> Decoded:
         try:

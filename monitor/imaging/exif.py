@@ -1,4 +1,4 @@
-"""When a picture says that it was taken."""
+"""Reads the time at which a picture was taken from its EXIF tags."""
 
 import re
 from contextlib import suppress

@@ -24,7 +24,7 @@ def texture(images: Tensor) -> Tensor:
 
 
 def patchwork(images: Tensor) -> Tensor:
-    """Pieces of different images, so that the local look is right and the whole is not."""
+    """Tile pieces of different images, so that each part looks right and the whole does not."""
     size = images.shape[-1]
     band = torch.arange(size, device=images.device) * 3 // size
     mixed = images

@@ -1,4 +1,4 @@
-"""What a Python caller passes as images, as items to score."""
+"""Turns the paths, PIL images and tensors that a Python caller passes into items to score."""
 
 import os
 import time
@@ -20,11 +20,11 @@ from monitor.sources.item import Item
 AnyImage = str | os.PathLike[str] | Image.Image | Tensor
 Images = AnyImage | Iterable[AnyImage]
 SLACK = 0.02
-"""Resizing with a cubic filter overshoots black and white a little."""
+"""How far a tensor may go outside 0 to 1, since cubic resizing overshoots a little."""
 
 
 def as_items(images: Images, preprocessing: Preprocessing, *, preprocessed: bool) -> Iterator[Item]:
-    """In the caller's order. An image in memory is keyed by its position."""
+    """Yield the items in the caller's order. An image in memory is keyed by its position."""
     single = isinstance(images, str | os.PathLike | Image.Image | Tensor)
     for position, image in enumerate(_one_by_one([images] if single else images)):  # type: ignore[arg-type, list-item]
         if preprocessed and not isinstance(image, Tensor):

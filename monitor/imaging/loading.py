@@ -1,4 +1,4 @@
-"""Items to batches of pixels, read and decoded ahead of the model."""
+"""Reads and decodes items into batches of pixels, ahead of the model."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from monitor.sources.item import Item, UnreadableImage
 
 MAX_DECODERS = REMOTE_READERS = 16
 MAX_BYTES_AT_ONCE = 32 * 2**20
-"""Of encoded images that one reader holds, but for the one image that passes it."""
+"""The encoded bytes that one reader thread may hold. It can go over by one image."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -34,20 +34,22 @@ class OpenItem(Item):
 
 @dataclass(slots=True)
 class Reading:
-    """What came of reading one item."""
+    """The outcome of reading one item: facts about the image, or why it is unreadable."""
 
     item: Item
     digest: int = 0
     size: int = 0
     error: str | None = None
     shape: tuple[int, int] = (0, 0)
-    """Its own width and height, as stored."""
+    """The image's width and height, before any resizing."""
     look: Look = ()
     thumbnail: bytes = b""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch of items after decoding: a reading for each, and the readable ones' pixels."""
+
     readings: list[Reading]
     pixels: Pixels
     """One image for each reading that has no error."""
@@ -62,7 +64,7 @@ def load_batches(
     thumbnails: bool = False,
     cores: int | None = None,
 ) -> Iterator[Batch]:
-    """Batches in the order of `items`. Memory is bounded by the number of threads."""
+    """Yield batches in the order of `items`. Memory is bounded by the number of threads."""
     decoders = min(cores or usable_cores(), MAX_DECODERS)
     free = Semaphore(decoders)
 
@@ -107,7 +109,7 @@ def _encoded(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[li
 def _for_decoder(item: Item, preprocessing: Preprocessing) -> Encoded:
     if isinstance(item, FileItem):
         item.check_size()
-        # A decoder stays in the folder that it was started in.
+        # Absolute, because a decoder keeps the working folder that it was started in.
         return item.path if item.path.startswith("/") else os.path.join(os.getcwd(), item.path)
     if not isinstance(item, OpenItem):
         return item.read()

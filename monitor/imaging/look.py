@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 Look = tuple[float, ...]
 MEASURES = ("brightness", "contrast", "colour", "sharpness", "noise")
-"""In grey levels, but for sharpness, which is the slope of edges for each unit of contrast."""
+"""The fields of a `Look`, in grey levels. Sharpness is edge slope for each unit of contrast."""
 DETAIL_SIDE = 96
 """Fine detail is measured on a patch of this size in the middle."""
 NORMAL_MAD = 0.6745
 
-# The word for less and for more; the ratio, and the difference, that must both be passed.
+# For each measure: the word for less, the word for more, and the ratio and the difference that a
+# change must both exceed to be reported.
 WORDS = {
     "brightness": ("darker", "brighter", 1.25, 5),
     "contrast": ("flatter", "harsher", 1.35, 5),
@@ -25,7 +26,7 @@ WORDS = {
 
 
 def looks_of(pixels: NDArray[np.uint8]) -> list[Look]:
-    """Of images (n, size, size, 3)."""
+    """Return the `MEASURES` of each image in `pixels`, which is (n, size, size, 3)."""
     count, size = pixels.shape[:2]
     if not count:
         return []
@@ -47,7 +48,7 @@ def looks_of(pixels: NDArray[np.uint8]) -> list[Look]:
 
 
 def typical(looks: Sequence[Look], shapes: Sequence[tuple[int, int]] = ()) -> dict[str, Any]:
-    """The means, and the size if most of the images have one."""
+    """Return the mean of each measure, and the image size if most images share one."""
     look: dict[str, Any] = dict(zip(MEASURES, np.mean(looks, 0).round(3).tolist(), strict=True))
     for (width, height), count in Counter(shapes).most_common(1):
         if count > len(shapes) / 2:
@@ -56,7 +57,7 @@ def typical(looks: Sequence[Look], shapes: Sequence[tuple[int, int]] = ()) -> di
 
 
 def changes(before: Sequence[Mapping[str, Any]], now: Mapping[str, Any]) -> list[str]:
-    """In words. `before` has the newest first."""
+    """Say in words how `now` differs from the earlier looks in `before`, newest first."""
     if not before or not now:
         return []
     found = {}
@@ -67,7 +68,7 @@ def changes(before: Sequence[Mapping[str, Any]], now: Mapping[str, Any]) -> list
             form = ".2f" if measure == "sharpness" else ".0f"
             found[measure] = f"{word} ({measure} {old:{form}} to {new:{form}})"
     if "brightness" in found:
-        # Less light takes contrast and colour with it, and that is no further news.
+        # Contrast and colour follow brightness, so a change in the same direction is left out.
         for measure in {"contrast", "colour"} & found.keys():
             dimmer = now["brightness"] < before[0]["brightness"]
             if dimmer == (now[measure] < before[0][measure]):

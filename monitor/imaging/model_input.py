@@ -1,4 +1,4 @@
-"""Square RGB images from 0 to 1, to exactly what a user's model takes, and back."""
+"""Converts square RGB images from 0 to 1 into exactly what a user's model takes, and back."""
 
 from torch import Tensor
 
@@ -20,7 +20,7 @@ def model_input(images: Tensor, preprocessing: Preprocessing) -> Tensor:
 
 
 def unnormalised(inputs: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """In the model's shape still, and with one channel if it is grey."""
+    """Undo the normalisation and the channel order. An oblong or grey input keeps its shape."""
     mean, std = _normalisation(inputs, preprocessing)
     images = inputs * std + mean
     return images.flip(1) if preprocessing.channels == "bgr" else images

@@ -37,7 +37,7 @@ def between(low: float, high: float, fractions: Tensor) -> Tensor:
 
 
 def resampling(start: Tensor, extent: Tensor, size: int) -> Tensor:
-    """(n, size, size) bilinear weights that stretch a stretch of one axis over all of it.
+    """Return (n, size, size) bilinear weights that enlarge a part of one axis to fill it.
 
     `start` and `extent` are fractions of the axis; a negative extent flips it.
     """
@@ -47,7 +47,7 @@ def resampling(start: Tensor, extent: Tensor, size: int) -> Tensor:
 
 
 def blurring(sigma: Tensor, size: int) -> Tensor:
-    """(n, size, size) Gaussian weights along one axis."""
+    """Return (n, size, size) weights for a Gaussian blur along one axis."""
     index = torch.arange(size, device=sigma.device)
     distance = (index[:, None] - index).abs() / sigma.clamp(min=0.01)[:, None, None]
     # Cut at four sigmas: the tails are denormal numbers, which are very slow to multiply.
@@ -56,19 +56,22 @@ def blurring(sigma: Tensor, size: int) -> Tensor:
 
 
 def apply_separable(images: Tensor, vertical: Tensor, horizontal: Tensor) -> Tensor:
-    """Crops, flips and blurs are all one matrix on each side of the image."""
+    """Multiply each image by a matrix on either side, which can crop, flip and blur it."""
     rows = torch.bmm(images.flatten(1, 2), horizontal.mT).view_as(images)
     return vertical[:, None] @ rows
 
 
 @cache
 def _colour_spaces(device: torch.device) -> tuple[Tensor, Tensor]:
-    """Copied once: each copy makes the CPU wait for a GPU, and a CUDA graph allows none."""
+    """Return the RGB-to-YIQ matrix and its inverse, on `device`.
+
+    Cached, because each copy makes the CPU wait for a GPU, and a CUDA graph allows no copies.
+    """
     return RGB_TO_YIQ.to(device), YIQ_TO_RGB.to(device)
 
 
 def recolour(images: Tensor, contrast: Tensor, saturation: Tensor, hue: Tensor) -> Tensor:
-    """Contrast about the mean grey, then saturation and hue (in turns), as one affine map."""
+    """Change contrast (about the mean grey), saturation and hue (in turns) in one affine map."""
     to_yiq, to_rgb = _colour_spaces(images.device)
     cos, sin = saturation * torch.cos(math.tau * hue), saturation * torch.sin(math.tau * hue)
     one, zero = torch.ones_like(cos), torch.zeros_like(cos)

@@ -21,6 +21,8 @@ Pixels = NDArray[np.uint8]
 
 
 class Preprocessing(BaseModel):
+    """The size, crop, channel order and normalisation that a model expects of its input."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     size: int = Field(ge=16, le=1024)
@@ -31,14 +33,14 @@ class Preprocessing(BaseModel):
     """The shorter side, or the height and width, before the centre is cropped. None stretches."""
     interpolation: Interpolation = "bilinear"
     crop_rounding: Literal["even", "down"] = "even"
-    """Of a crop's offset that ends in a half. torchvision and transformers differ."""
+    """How a crop's offset that ends in a half is rounded. torchvision and transformers differ."""
     channels: Channels = "rgb"
     mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = IMAGENET_MEAN
     std: tuple[Spread, Spread, Spread] = IMAGENET_STD
-    """Both are for levels from 0 to 1, in the order of `channels`."""
+    """Like `mean`, for levels from 0 to 1, in the order of `channels`."""
     exif_orientation: bool = True
     reduced_decoding: bool = True
-    """Large JPEGs decode several times faster at a fraction of their size, to other pixels."""
+    """Whether to decode large JPEGs at reduced size: several times faster, but pixels differ."""
 
     @classmethod
     def of(cls, shape: tuple[int, int], **fields: Any) -> Self:
@@ -59,7 +61,7 @@ class Preprocessing(BaseModel):
         return 1 if self.channels == "grey" else 3
 
     def fit(self, image: Image.Image) -> Image.Image:
-        """An RGB picture of any size to the square."""
+        """Resize and crop an RGB picture of any size to the square that scoring works on."""
         height, width = self.shape
         if self.resize or image.size != (width, height):
             method = Image.Resampling[self.interpolation.upper()]
@@ -73,12 +75,15 @@ class Preprocessing(BaseModel):
         return Image.fromarray(np.asarray(image)[rows][:, columns])
 
     def unsquared(self) -> tuple[list[int], list[int]]:
-        """The rows and the columns of the square that are the model's input."""
+        """Return the rows and the columns of the square that make up the model's input."""
         rows, columns = ([-(-i * self.size // side) for i in range(side)] for side in self.shape)
         return rows, columns
 
     def _crop(self, image: Image.Image) -> tuple[float, float, float, float] | None:
-        """In the picture's own pixels: resizing all of a long thin one could take gigabytes."""
+        """Return the centre crop as a box in the original picture's pixels.
+
+        Cropping comes first because resizing all of a long thin picture could take gigabytes.
+        """
         if self.resize is None:
             return None
         original, resized = (image.height, image.width), self.resize

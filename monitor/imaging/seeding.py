@@ -14,7 +14,7 @@ def content_hashes(pixels: Pixels) -> Hashes:
 
 
 def uniforms(hashes: Hashes, count: int) -> NDArray[np.float32]:
-    """(n, count) numbers in [0, 1): SplitMix64 from each hash, for all images at once."""
+    """Return (n, count) numbers in [0, 1), by SplitMix64 seeded with each image's hash."""
     steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     state = hashes.view(np.uint64)[:, None] + steps
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

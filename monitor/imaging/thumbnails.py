@@ -1,4 +1,4 @@
-"""Small copies of what the model saw. One is made of every image, so it has to be cheap."""
+"""Thumbnails of what the model saw. One is made of every image, so it has to be cheap."""
 
 import io
 import math

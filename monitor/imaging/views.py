@@ -11,7 +11,7 @@ from torch.nn import functional
 from monitor.imaging import ops
 
 DRAWS = 13
-"""Uniform numbers that one view uses."""
+"""How many uniform random numbers one view uses."""
 BLUR_ABOVE_SIZE = 64
 """SimCLR leaves blur out for images as small as CIFAR's."""
 MIN_CROP_AREA = 0.08
@@ -19,12 +19,14 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class ViewSettings(BaseModel):
+    """How strongly SimCLR's views crop, recolour and blur an image."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     min_crop_area: float = Field(default=MIN_CROP_AREA, gt=0, le=1)
     max_crop_area: float = Field(default=1.0, gt=0, le=1)
     jitter: tuple[Fraction, Fraction, Fraction, Fraction] = (0.8, 0.8, 0.8, 0.2)
-    """Of brightness, contrast, saturation and hue."""
+    """The largest change of brightness, contrast, saturation and hue."""
     colour_strength: float = Field(default=1.0, ge=0, le=1.25)
     """Multiplies `jitter`."""
     jitter_chance: Fraction = 0.8
@@ -35,25 +37,28 @@ class ViewSettings(BaseModel):
 
 
 def crop_areas(strength: float) -> tuple[float, float]:
-    """The areas a and b whose strength, (1 - a) + (1 - b) in Wang et al. 2022, is this."""
+    """Return the smallest and largest crop area, a and b, for a crop strength.
+
+    Wang et al. 2022 define the strength as (1 - a) + (1 - b).
+    """
     smallest = max(1 - strength, MIN_CROP_AREA)
     return smallest, min(2 - strength - smallest, 1)
 
 
 def simclr_views(images: Tensor, draws: Tensor, settings: ViewSettings) -> Tensor:
-    """Crop, flip, blur, colour jitter and greying. `draws` is (n, DRAWS), from 0 to 1."""
+    """Crop, flip, blur, jitter and grey each image. `draws` is (n, DRAWS), from 0 to 1."""
     geometry, colour = draws[:, :7], draws[:, 7:]
     images = functional.avg_pool2d(images, 2) if settings.halved else images
     views = _jitter(_crop(images, geometry, settings), colour, settings)
     if not settings.solarize_chance:
         return views
-    # A draw's low digits are a draw of their own.
+    # The low digits of the first draw serve as one more independent random number.
     solarized = ops.per_image((draws[:, 0] * 1024).frac() < settings.solarize_chance)
     return torch.where(solarized & (views > 0.5), 1 - views, views)
 
 
 def nudged(images: Tensor, draws: Tensor) -> Tensor:
-    """A small zoom and shift that keeps any label true. `draws` is (n, 3), from 0 to 1."""
+    """Zoom and shift each image too little to change its label. `draws` is (n, 3), from 0 to 1."""
     zoom, down, across = draws.unbind(1)
     extent = ops.between(0.9, 1.1, zoom)
     vertical, horizontal = (

@@ -34,7 +34,7 @@ def score_sets(
     sets: Sequence[tuple[Indices, Change]],
     advance: Callable[[int], object] = int,
 ) -> list[Labelled]:
-    """In one run, so that no lane waits at the end of a set."""
+    """Score several sets of rows in one run, so that no lane waits at the end of a set."""
     batches = (batch for rows, change in sets for batch in _batches(lanes, data, rows, change))
     scored, parts = [], lanes.map(lanes.signals, batches)
     with leaving_cores_free():
@@ -50,7 +50,8 @@ def score_sets(
 
 
 def _batches(lanes: Lanes, data: Dataset, rows: Indices, change: Change) -> Iterator[Pixels]:
-    # A change draws random numbers by the batch, so its batches do not follow the lanes' size.
+    # A change draws its random numbers by the batch. It gets batches of a fixed size, so that the
+    # result does not depend on the lanes' batch size.
     count = math.ceil(len(rows) / batch_size_for(lanes.device, data.size))
     for batch in np.array_split(rows, count):
         pixels = data.pixels(batch)

@@ -1,4 +1,4 @@
-"""Batches through the passes, several at once: one a core, or two on a GPU."""
+"""Runs batches through the passes, several at once: one a core, or two on a GPU."""
 
 import logging
 import os
@@ -24,10 +24,12 @@ log = logging.getLogger(__name__)
 Thing = TypeVar("Thing")
 Result = TypeVar("Result")
 BATCHES_A_LANE = 3
-"""Enough to work on while the reader sums up a window."""
+"""Batches queued for each lane: enough to keep it busy while the caller sums up a window."""
 
 
 class Lanes:
+    """A pool of threads, called lanes, each of which runs the models on one batch at a time."""
+
     def __init__(self, plan: Plan) -> None:
         reuse_freed_memory()
         self.plan, self.batch_size, self.device = plan, plan.batch_size, plan.lanes[0].device
@@ -41,7 +43,7 @@ class Lanes:
 
         def enter(passes: Passes) -> None:
             self._own.passes = passes
-            # Until a thread has asked, torch would put its default back.
+            # Read it first: torch resets a thread's count to the default on first use.
             torch.get_num_threads()
             torch.set_num_threads(threads if everyone.parties == 1 else 1)
             if self.device.type == "cuda":
@@ -49,13 +51,13 @@ class Lanes:
             everyone.wait()
 
         list(self._pool.map(enter, plan.lanes))
-        # A thread's setting is also the default for threads to come.
+        # Restore the count: what the lanes set has also become the default for new threads.
         torch.set_num_threads(threads)
 
     def map(
         self, work: Callable[[Passes, Thing], Result], things: Iterable[Thing]
     ) -> Iterator[Result]:
-        """In order."""
+        """Run `work` on each thing in the lanes, and yield the results in order."""
         if os.getpid() != self._process:
             raise MonitorError("a loaded bundle does not survive a fork; load it in each process")
         ahead = BATCHES_A_LANE * len(self.plan.lanes)
@@ -64,7 +66,7 @@ class Lanes:
         )
 
     def signals(self, passes: Passes, pixels: Pixels, hashes: Hashes | None = None) -> Signals:
-        """For `map`'s work. Batches are halved until they fit in the device's memory."""
+        """Run `passes` on `pixels`, as work for `map`. Batches are halved until they fit memory."""
         hashes = content_hashes(pixels) if hashes is None else hashes
         parts, done = [], 0
         while done < len(pixels):

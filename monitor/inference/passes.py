@@ -22,7 +22,7 @@ from monitor.models.tasks.rotation import TURNS, turned
 
 @dataclass(frozen=True)
 class Models:
-    """At one precision."""
+    """The classifier's network and the witness, at one precision."""
 
     model: Model
     witness: Callable[[Tensor], Tensor] | None = None
@@ -33,12 +33,14 @@ class Models:
 
 @dataclass(frozen=True)
 class Passes:
+    """Runs every forward pass on a batch of pixels, and returns its `Signals`."""
+
     exact: Models
     device: torch.device
     views: ViewSettings
     rotation_head: Callable[[Tensor], Tensor] | None = None
     rough: Models | None = None
-    """In bfloat16. They stand in for `exact` for as long as `audit` trusts them."""
+    """The models in bfloat16. They stand in for `exact` for as long as `audit` trusts them."""
     audit: Audit | None = None
 
     @classmethod
@@ -50,7 +52,7 @@ class Passes:
         *,
         rotations: bool = True,
     ) -> "Passes":
-        """`rotations` costs three more passes, for a classifier that has a rotation head."""
+        """Make a classifier's passes. `rotations` adds three, if it has a rotation head."""
         head = classifier.rotation_head
         head = copy.deepcopy(head).to(device) if head and rotations else None
         models = models or Models(classifier.network.ready_on(device))
@@ -86,7 +88,7 @@ class Passes:
 
     @torch.inference_mode()
     def _rechecked(self, rough: Signals, images: Tensor) -> Signals:
-        """Close calls are decided in float32, and a sample shows how far off bfloat16 is."""
+        """Redo close calls in float32, and a sample too, to measure how far off bfloat16 is."""
         assert self.audit
         sampled, again = self.audit.sample(len(rough)), self.audit.close_calls(rough.logits)
         again[:sampled] = True
@@ -101,7 +103,8 @@ class Passes:
                 (rough.embeddings[:sampled], embeddings[:sampled]),
                 (rough.witness[:sampled], witness),
             )
-        # Which images get a second look depends on those before them, so it changes no other row.
+        # Only rows whose class was wrong are replaced. Which images are rechecked depends on
+        # earlier batches, and that must not show in the other rows.
         wrong, mended = logits.argmax(1) != rough.predicted[rows], rough.logits.copy()
         mended[rows[wrong]] = logits[wrong]
         return replace(rough, logits=mended)

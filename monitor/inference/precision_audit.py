@@ -1,4 +1,4 @@
-"""How far bfloat16 is from float32, on the images that really arrive."""
+"""Measures how far bfloat16 is from float32, on the images that really arrive."""
 
 import logging
 import threading
@@ -15,13 +15,15 @@ log = logging.getLogger(__name__)
 FIRST_IMAGES, ONE_IN = 16, 128
 LEADS_REMEMBERED, DRIFTS_REMEMBERED = 256, 32
 DEVIATIONS, MIN_LEAD = 3, 0.01
-"""A class must lead by this many times the usual error of a lead, and by this much more."""
+"""A prediction is a close call unless its class leads by `DEVIATIONS` times the usual error of a
+lead, plus `MIN_LEAD`.
+"""
 MAX_DRIFT = 0.005
-"""Of an embedding, as the mean of one less the cosine. Top-1 falls with it."""
+"""The most that bfloat16 may move embeddings, as the mean of 1 - cosine. Drift lowers top-1."""
 
 
 class Audit:
-    """Lanes share one."""
+    """Tracks bfloat16's error, and stops trusting it once that is too large. Lanes share one."""
 
     def __init__(self) -> None:
         self.trusts = True
@@ -31,7 +33,10 @@ class Audit:
         self._lock = threading.Lock()
 
     def sample(self, images: int) -> int:
-        """How many of a batch to compare. Light models take few calls of many images each."""
+        """Return how many of a batch's images to compare in float32.
+
+        Samples are taken seldom and many at a time, which is cheaper for a light model.
+        """
         if len(self._drifts) < FIRST_IMAGES:
             return images
         count = min(images, FIRST_IMAGES)
@@ -53,7 +58,7 @@ class Audit:
             self._least_lead = DEVIATIONS * fmean(self._lead_errors or [0]) ** 0.5 + MIN_LEAD
 
     def compare_directions(self, *pairs: tuple[Floats, Floats]) -> None:
-        """Of rows of unit length, in bfloat16 and in float32."""
+        """Record the drift between unit vectors, given as (bfloat16, float32) pairs of arrays."""
         drifts = np.max([np.square(rough - exact).sum(1) / 2 for rough, exact in pairs], 0)
         with self._lock:
             self._drifts += np.nan_to_num(drifts, nan=1).tolist()

@@ -1,4 +1,4 @@
-"""Near-identical frames.
+"""Finds near-identical frames.
 
 They are found in the pixels, because embeddings also crowd together under the very shifts that
 SimCLR top-1 is there to notice.
@@ -23,7 +23,7 @@ CHUNK = 256
 
 
 def sketch(images: Tensor) -> Tensor:
-    """(n, 64) grey cells with brightness and contrast taken out, of length 0 to 1."""
+    """Reduce images to (n, 64) grey cells without brightness or contrast, of length 0 to 1."""
     size = images.shape[-1]
     cell = torch.arange(size, device=images.device) * SKETCH_SIDE // size
     pooling = (cell[:, None] == torch.arange(SKETCH_SIDE, device=images.device)).float()
@@ -41,7 +41,7 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
 
 
 def repeat_distance(reference: Floats) -> float:
-    """How close two sketches must be to count as one frame.
+    """Return how close two sketches must be to count as one frame.
 
     A fixed camera's distinct images are much alike, so this stays below almost every distance
     between reference images.
@@ -52,12 +52,12 @@ def repeat_distance(reference: Floats) -> float:
 
 
 def blank_length(reference: Floats) -> float:
-    """A shorter sketch is a blank frame. Pictures of plain surfaces lower the bar."""
+    """Return the sketch length under which a frame is blank: less if the reference is plain."""
     return min(BLANK_LENGTH, float(np.quantile(np.linalg.norm(reference, axis=1), 0.01)) / 2)
 
 
 def find_originals(sketches: Floats, distance: float) -> NDArray[np.intp]:
-    """For each frame, the first frame that it repeats, or itself."""
+    """Return, for each frame, the index of the first frame that it repeats, or its own."""
     original = np.arange(len(sketches))
     remembered = original[:0]
     for start in range(0, len(sketches), CHUNK):

@@ -1,4 +1,4 @@
-"""Choosing how to run the passes, by trying the ways that this machine has."""
+"""Chooses the runtime, precision and batch size for a model, by trying them on this machine."""
 
 import logging
 import math
@@ -29,16 +29,21 @@ from monitor.models.witness import Witness
 log = logging.getLogger(__name__)
 
 GPU_LANES = 2
-"""So that the card works on one batch while another is copied."""
+"""Two, so that the card works on one batch while another is copied."""
 BATCH_SECONDS = 0.15
-"""On a CPU a batch doubles until it takes this long. At a run's end, cores wait for the last."""
+"""On a CPU, the batch size doubles until a batch takes this long.
+
+Longer batches would leave cores idle at the end of a run, while the last one finishes.
+"""
 TRIES = 8
 
 
 @dataclass(frozen=True)
 class Plan:
+    """How a model will be run: its lanes, batch size and runtime."""
+
     lanes: list[Passes]
-    """These can run at the same time."""
+    """The passes of each lane. They can run at the same time."""
     batch_size: int
     runtime: str
 
@@ -68,7 +73,7 @@ def choose_runtime(
         except MonitorError as error:
             log.info("The model runs uncompiled: %s", error)
     if not lanes:
-        # Each has its own copy of the model, since a user's may keep state as it runs.
+        # Each lane has its own copy of the model, since a user's may keep state as it runs.
         count, runtime = GPU_LANES if device.type == "cuda" else 1, "PyTorch"
         lanes = [_uncompiled(classifier, witness, device, passes_of) for _ in range(count)]
 
@@ -79,7 +84,7 @@ def choose_runtime(
     with leaving_cores_free() if len(lanes) > 1 else nullcontext():
         if device.type == "cpu":
             batch_size = _short_batch(partial(seconds, rough or first.exact), batch_size)
-        # Larger batches would only make the start slower.
+        # A heavy model is timed on two images: more would only make the start slower.
         count = batch_size if batch_size > 8 else 2
         gains = rough and _gains(partial(seconds, count=count), first.exact, rough)
     audit = Audit() if gains else None
@@ -87,7 +92,10 @@ def choose_runtime(
 
 
 def on_probe(passes: Passes, size: int, models: Models, count: int = 3) -> Signals:
-    """Of a test pattern. Three images show up a trace that is good for its own two alone."""
+    """Run the passes on a test pattern.
+
+    Uses three images by default: the model was traced with two, and a trace can fix the batch size.
+    """
     images = probe_images(size).to(passes.device)[torch.arange(count) % 2]
     return passes.through(models, images, np.arange(count))
 
@@ -145,20 +153,20 @@ def _seconds(passes: Passes, size: int, models: Models, count: int) -> float:
             return math.inf
         raise
     seconds = time.perf_counter() - started
-    # On a busy machine, the wait for a core says nothing of the model.
+    # CPU time leaves out the wait for a core on a busy machine.
     return min(seconds, time.process_time() - worked) if passes.device.type == "cpu" else seconds
 
 
 def _short_batch(seconds: Callable[[int], float], most: int) -> int:
     size = 2
-    # The first run at a size makes its kernels.
+    # Each size gets two tries, because the first run at a size also builds its kernels.
     while size < most and any(seconds(size) < BATCH_SECONDS for _ in range(2)):
         size *= 2
     return min(size, most)
 
 
 def _gains(seconds: Callable[[Models], float], exact: Models, rough: Models) -> bool:
-    """Noise only ever adds time, so each side counts with its best."""
+    """Whether bfloat16 is faster. Best times are compared, since noise only ever adds time."""
     best = np.array([seconds(exact), seconds(rough)])
     for _ in range(TRIES):
         best = np.minimum(best, [seconds(exact), seconds(rough)])

@@ -14,7 +14,7 @@ NOT_FINITE = "the model returned NaN"
 
 @dataclass(frozen=True)
 class Signals:
-    """One row an image."""
+    """The outputs of the forward passes, as arrays with one row an image."""
 
     hashes: NDArray[np.int64]
     logits: Floats
@@ -64,6 +64,8 @@ class Signals:
 
 @dataclass(frozen=True)
 class Labelled:
+    """The signals of some images, with their true labels."""
+
     signals: Signals
     labels: NDArray[np.int64]
 

@@ -10,7 +10,10 @@ from threadpoolctl import ThreadpoolController
 
 @contextmanager
 def leaving_cores_free() -> Iterator[None]:
-    """The cores are busy with lanes and decoders, and a small sum would wait for a turn on each."""
+    """Limit torch and BLAS to one thread inside the block.
+
+    The cores are busy with lanes and decoders, so a small sum split over them would wait on each.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

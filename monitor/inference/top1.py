@@ -15,8 +15,9 @@ from monitor.inference.repeats import (
 from monitor.inference.signals import Signals
 
 GROUP_SIZE = 64
-# Images within the repeat distance are not each other's negatives, which costs little if they
-# are in fact unrelated. Counting them as one frame widens the interval, so that asks for more.
+# Images count as one frame only within this share of the repeat distance. The full distance just
+# keeps them from being each other's negatives, which costs little if they are in fact unrelated;
+# counting them as one frame widens the interval, so it needs a closer match.
 SAME_FRAME = 0.6
 
 
@@ -26,6 +27,7 @@ class Evidence:
 
     signals: Signals
     hits: NDArray[np.bool_]
+    """Whether each image picked its own view."""
     frame_of: NDArray[np.intp]
     """Numbers the distinct frames from 0; near-identical images share a number."""
     blank: NDArray[np.bool_]
@@ -46,7 +48,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Matcher:
-    """Top-1 depends on all of these, so calibration fixes them and the bundle keeps them."""
+    """Turns a window's signals into `Evidence`: top-1 hits, repeated frames and blank ones.
+
+    Top-1 depends on every field, so calibration fixes them and the bundle keeps them.
+    """
 
     group_size: int
     repeat_distance: float
@@ -56,7 +61,7 @@ class Matcher:
 
     @classmethod
     def of(cls, bank: Signals, clean: Signals, group_size: int = GROUP_SIZE) -> "Matcher":
-        """Negatives come from `bank`, which may be too small for the group that was asked for."""
+        """Make a matcher with negatives from `bank`. A small bank lowers the group size."""
         size, sketches = min(group_size, len(bank)), clean.sketches
         negatives = bank.take(np.arange(size))
         return cls(size, repeat_distance(sketches), blank_length(sketches), negatives)
@@ -77,13 +82,13 @@ class Matcher:
         return Evidence(signals, hits, frame_of[np.argsort(order)], blank)
 
     def _group(self, frames: Signals, start: int) -> Signals:
-        """The last group wraps round to the first frames, and then draws on the reference."""
+        """Return the group from `start`, filled up from the first frames, then the negatives."""
         own = min(self.group_size, len(frames))
         group = frames.take((start + np.arange(own)) % len(frames))
         if own == self.group_size:
             return group
         borrowed = self.negatives.take(np.arange(self.group_size - own))
-        # The reference went through every pass, and a window only through those that it needs.
+        # The negatives have columns from every pass, and a window may not, so those are dropped.
         return Signals.join([each.without_optional_passes() for each in (group, borrowed)])
 
     def _hits(self, images: Signals, column: NDArray[np.intp], group: Signals) -> NDArray[np.bool_]:

@@ -14,25 +14,33 @@ from monitor.models.trunks import with_trunk
 from monitor.models.weights import WEIGHTS, weights_file
 
 MAX_LOG_ODDS = 80
-"""A float cannot hold a smaller probability, so logits are cut here too, to match."""
+"""Logits are cut this far below the largest, to match a model that returns probabilities.
+
+A float cannot hold a smaller probability.
+"""
 PROBED_SCORES = 32
 
 
 class Adaptation(BaseModel):
+    """What a bundle records about a user's model: its origin, and the form of its outputs."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     origin: Origin
     outputs: int = Field(ge=1)
     probabilities: bool
-    """Whether it ends in a softmax or a sigmoid."""
+    """Whether the model ends in a softmax or a sigmoid."""
     width: int = Field(ge=1)
-    """Of its features; of its logits where features cannot be had."""
+    """The width of its features, or of its logits where features cannot be had."""
     frozen: bool
+    """Whether it was attached as it is, and not fine-tuned."""
     probe: list[float]
     """Its first scores for a test pattern, to notice a library or code that has changed."""
 
 
 class Attached(nn.Module):
+    """A user's model with a SimCLR head on its features. It is called like our own `Network`."""
+
     def __init__(
         self, runner: Runner, adaptation: Adaptation, preprocessing: Preprocessing
     ) -> None:
@@ -45,7 +53,7 @@ class Attached(nn.Module):
         return Outputs(logits, functional.normalize(self.simclr_head(features)), features)
 
     def classify(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and features."""
+        """Return the logits and the features."""
         with explained(f"{self.adaptation.origin.name} failed"):
             scores, features = self.runner(model_input(images, self.preprocessing))
         logits = as_logits(scores.float(), probabilities=self.adaptation.probabilities)
@@ -64,7 +72,8 @@ class Attached(nn.Module):
 
     def check_unchanged(self) -> None:
         origin = self.adaptation.origin
-        # An ONNX graph is whole in the bundle, and a quantised one rounds by the processor.
+        # ONNX is not checked: the bundle holds the whole graph, and a quantised one rounds
+        # differently on each processor.
         if origin.kind != "onnx" and not agree(
             torch.tensor(self.adaptation.probe), probe(self.runner, self.preprocessing), 0.01
         ):
@@ -75,7 +84,10 @@ class Attached(nn.Module):
 
 
 def as_logits(scores: Tensor, *, probabilities: bool) -> Tensor:
-    """The same for a model and for its twin that ends in a softmax. The largest stays so."""
+    """Turn scores into centred logits, the same whether or not the model ends in a softmax.
+
+    The predicted class does not change.
+    """
     if scores.shape[1] == 1:
         # The log-odds of the second class. Past 13, a sigmoid's float is too coarse to undo.
         odds = (scores.logit() if probabilities else scores).clamp(-13, 13)
@@ -90,7 +102,7 @@ def probe_input(preprocessing: Preprocessing) -> Tensor:
 
 
 def probe_images(size: int) -> Tensor:
-    """Two images of waves."""
+    """Return the test pattern: two images of waves."""
     position = torch.linspace(0, 1, size)
     rates = torch.arange(1, 7).view(2, 3, 1, 1)
     images = (7 * rates * position[:, None] + 40 / rates * position**2).sin()

@@ -13,13 +13,15 @@ from monitor.models.cifar_networks import DENSENET_WIDTH, RESNET_WIDTH, cifar_re
 
 @dataclass(frozen=True)
 class Backbone:
+    """One of our own architectures: how to build it, and its defaults for training."""
+
     build: Callable[[int], nn.Module]
-    """From the input size."""
+    """Builds the module for an input size."""
     width: int
     min_steps: int = 300
     """Optimiser steps that it needs from scratch, however few the images."""
     learning_rate: float = 4e-3
-    """From scratch."""
+    """The peak rate for training from scratch."""
     gains_from_bfloat16: bool = True
 
 
@@ -48,7 +50,7 @@ def _resnet(name: str, size: int) -> nn.Module:
 
 
 def _vgg(configuration: str, size: int) -> nn.Module:
-    """With batch norm, and with pooling in place of the dense layers, as is usual for CIFAR."""
+    """Build a VGG as is usual for CIFAR: with batch norm, and pooling for the dense layers."""
     from torchvision.models import vgg
 
     layers = vgg.make_layers(vgg.cfgs[configuration], batch_norm=True)
@@ -73,7 +75,7 @@ BACKBONES: Mapping[str, Backbone] = {
 
 
 def find_backbone(name: str) -> Backbone:
-    """Also as the papers spell it: ResNet-18, DenseNet-40-12."""
+    """Look up a backbone by name. The papers' spellings work too: ResNet-18, DenseNet-40-12."""
     key = name.lower().replace("-", "").replace("_", "").replace("densenet4012", "densenet40")
     if key not in BACKBONES:
         raise MonitorError(f"unknown backbone {name!r}; choose from {', '.join(BACKBONES)}")

@@ -10,7 +10,7 @@ RESNET_WIDTH = STEM_WIDTH * 2 ** (STAGES - 1)
 
 
 def cifar_resnet(depth: int, size: int) -> nn.Module:
-    """He et al. 2016, section 4.2, with projection shortcuts."""
+    """Build the ResNet of He et al. 2016, section 4.2, with projection shortcuts."""
     from torchvision.models.resnet import BasicBlock
 
     layers, width = [*_stem(size), nn.BatchNorm2d(STEM_WIDTH), nn.ReLU()], STEM_WIDTH
@@ -27,7 +27,7 @@ def cifar_resnet(depth: int, size: int) -> nn.Module:
 
 
 def densenet40(size: int) -> nn.Module:
-    """Huang et al. 2017: 40 layers, a growth rate of 12, no bottlenecks and no compression."""
+    """Build DenseNet-40 (Huang et al. 2017): growth rate 12, no bottlenecks or compression."""
     layers, width = _stem(size), STEM_WIDTH
     for stage in range(STAGES):
         if stage:
@@ -58,6 +58,6 @@ def _preactivated(inputs: int, outputs: int, kernel: int) -> nn.Module:
 
 
 def _stem(size: int) -> list[nn.Module]:
-    """It strides over a larger image, so that the rest costs about what it does at 32 px."""
+    """Return the first convolution. It strides over a large image, to cost about as at 32 px."""
     stride = max(1, size // NATIVE_SIZE)
     return [nn.Conv2d(3, STEM_WIDTH, 2 * stride + 1, stride, padding=stride, bias=False)]

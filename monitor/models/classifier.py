@@ -15,6 +15,8 @@ from monitor.models.tasks import DEFAULT_TASK, TASKS
 
 
 class Architecture(BaseModel):
+    """The description of a classifier in a bundle's manifest: all but its weights."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     backbone: str | Adaptation
@@ -33,7 +35,7 @@ class Architecture(BaseModel):
 
     @property
     def width(self) -> int:
-        """Of its features."""
+        """The width of the backbone's features."""
         backbone = self.backbone
         return find_backbone(backbone).width if isinstance(backbone, str) else backbone.width
 
@@ -51,9 +53,11 @@ class Architecture(BaseModel):
 
 @dataclass(frozen=True)
 class Classifier:
+    """A trained network, with its architecture and a record of what it was trained on."""
+
     architecture: Architecture
     network: Network | Attached
     trained_on: Hashes
-    """Calibration must not measure accuracy on these."""
+    """Hashes of the training images. Calibration must not measure accuracy on these."""
     rotation_head: nn.Linear | None = None
     """From features to quarter turns, if it was trained on the rotation task."""

@@ -21,11 +21,11 @@ from monitor.models.adapters.runner import Answer, Runner
 MAX_AT_ONCE = 64
 """Batches run in powers of two up to this, since kernels are made and kept for each size."""
 MAX_VALUES_AT_ONCE = 4 * 3 * 224**2
-"""Of the input. More is no faster, and each lane keeps room for its largest."""
+"""The most input values in one call. More is no faster, and a lane keeps room for its largest."""
 
 
 def compile_trunk(trunk: nn.Module, lanes: int, *, any_size: bool) -> tuple[nn.Module, nn.Module]:
-    """In float32 and in bfloat16. That many threads can run them at once, on a core each."""
+    """Return the trunk compiled in float32 and in bfloat16, for `lanes` threads of a core each."""
     if isinstance(trunk, Runner) and trunk.origin.kind == "code":
         raise MonitorError("a trace would not follow the branches of the model's own code")
     if isinstance(trunk, OnnxRunner):
@@ -38,7 +38,7 @@ def compile_trunk(trunk: nn.Module, lanes: int, *, any_size: bool) -> tuple[nn.M
 
 
 class _Graph:
-    """Converted at its first use, which shows the input's shape."""
+    """An OpenVINO model. It is converted at its first use, when the input's shape is known."""
 
     def __init__(self, source: nn.Module | bytes, lanes: int, any_size: bool) -> None:
         self._source, self._lanes, self._any_size = source, lanes, any_size
@@ -107,7 +107,7 @@ class _Compiled(nn.Module):
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Tracing warns of every branch, and reads properties that make transformers warn."""
+    """Silence tracing, which warns of every branch and makes transformers warn too."""
     logger = logging.getLogger("transformers")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -119,7 +119,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _openvino() -> Any:
-    # It reports its use over the network as it is imported, unless it cannot import this.
+    # Importing OpenVINO sends telemetry over the network, unless this module cannot be imported.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import openvino
 

@@ -12,19 +12,20 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from monitor.common.errors import MonitorError
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
-# PyTorch, onnxruntime, OpenVINO and cuDNN each say it in their own words.
+# PyTorch, onnxruntime, OpenVINO and cuDNN each word this error differently.
 OUT_OF_MEMORY = re.compile(r"out of memory|(failed to|can't) allocate|alloc_failed|bad_alloc", re.I)
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """`auto` is CUDA when present, else MPS, else the CPU."""
+    """Return the named device. `auto` is CUDA when present, else MPS, else the CPU."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
     usable = [kind for kind, present in available.items() if present]
-    usable += [f"cuda:{index}" for index in range(torch.cuda.device_count() * available["cuda"])]
+    if available["cuda"]:
+        usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name in (None, "auto"):
         return torch.device(usable[0])
     if name not in usable:
@@ -33,7 +34,10 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def batch_size_for(device: torch.device, size: int) -> int:
-    """A CPU is fastest while a batch's activations stay in its cache; a GPU wants them large."""
+    """Return the batch size for images of `size` px.
+
+    A CPU is fastest while a batch's activations stay in its cache; a GPU wants large batches.
+    """
     pixels, most = (410_000, 256) if device.type == "cpu" else (6_400_000, 1024)
     return max(2, min(most, pixels // size**2))
 
@@ -56,7 +60,7 @@ def place(module: AnyModule, device: torch.device) -> AnyModule:
 
 
 def for_inference(module: AnyModule, device: torch.device) -> AnyModule:
-    """A copy on `device`, with each batch norm folded into the convolution declared before it."""
+    """Return a copy on `device`, each batch norm folded into the convolution declared before it."""
     module = copy.deepcopy(module).eval()
     for parent in list(module.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):

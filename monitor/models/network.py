@@ -16,6 +16,8 @@ PROJECTION_WIDTH = 128
 
 
 class Outputs(NamedTuple):
+    """What a model returns for a batch of images."""
+
     logits: Tensor
     """(n, classes)"""
     embeddings: Tensor
@@ -34,11 +36,13 @@ def projection_head(width: int) -> nn.Module:
 
 
 def frozen_features_head(width: int) -> nn.Module:
-    """Features that it does not shape may be of any scale."""
+    """Build a projection head that first normalises frozen features, which may have any scale."""
     return nn.Sequential(nn.BatchNorm1d(width, eps=1e-3), projection_head(width))
 
 
 class Network(nn.Module):
+    """Our own classifier: a backbone, with a class head and a SimCLR head on its features."""
+
     mean: Tensor
     std: Tensor
 

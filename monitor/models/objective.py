@@ -12,6 +12,8 @@ from monitor.models.tasks.base import Task
 
 
 class Objective(nn.Module):
+    """A network and its task as one module, which returns the training loss of a batch."""
+
     def __init__(
         self, network: nn.Module, task: Task, task_weight: float, *, with_labels: bool = True
     ) -> None:
@@ -20,7 +22,7 @@ class Objective(nn.Module):
         self._task_weight, self._with_labels = task_weight, with_labels
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
-        """An image is paired with one partner, as it is when scored."""
+        """Return the batch's loss. Each image gets one partner, as it does when scored."""
         draws = torch.rand(len(images), 3 + DRAWS, device=images.device)
         inputs = torch.cat([nudged(images, draws[:, :3]), self.task.partners(images, draws[:, 3:])])
         with torch.autocast(images.device.type, torch.bfloat16, self.task.settings.mixed_precision):
@@ -33,7 +35,7 @@ class Objective(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        # What is not trained keeps its batch statistics too.
+        # Frozen parts stay in eval mode, so that their batch statistics are frozen too.
         for part in self.network.children() if isinstance(self.network, Network) else ():
             if not any(each.requires_grad for each in part.parameters()):
                 part.eval()

@@ -1,4 +1,4 @@
-"""Pretrained weights: the only thing that is ever downloaded."""
+"""Fetches pretrained weights from Hugging Face, or from its cache."""
 
 import logging
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A backbone's published weights, and the normalisation that they expect."""
+
     backbone: str
     weights: dict[str, Tensor]
     mean: tuple[float, float, float]
@@ -20,7 +22,10 @@ class Pretrained:
 
 
 def is_our_backbone(spec: str) -> bool:
-    """Ours takes timm's weights, and adapts to small images as timm's own does not."""
+    """Whether `spec` is built as our own backbone, loaded with timm's weights.
+
+    Ours adapts to small images, which timm's own does not.
+    """
     return spec.partition(".")[0] == "timm:resnet18"
 
 

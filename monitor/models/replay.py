@@ -9,7 +9,10 @@ WARM_UP_STEPS = 3
 
 
 class Replayed:
-    """`step` must take tensors of fixed shapes, and decide nothing on the CPU."""
+    """Records a training step as a CUDA graph after a warm-up, and replays it from then on.
+
+    `step` must take tensors of fixed shapes, and decide nothing on the CPU.
+    """
 
     def __init__(self, step: Callable[..., Tensor], device: torch.device) -> None:
         self._step, self._device, self._calls = step, device, 0
@@ -17,7 +20,7 @@ class Replayed:
         self._inputs: list[Tensor] = []
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        """From tensors on the CPU."""
+        """Run one step on `inputs`, which are tensors on the CPU."""
         with torch.cuda.device(self._device):
             if not self._inputs:
                 self._inputs = [torch.empty_like(each, device=self._device) for each in inputs]
@@ -33,7 +36,7 @@ class Replayed:
             return self._output
 
     def _warm_up(self) -> Tensor:
-        """A real step, in which libraries and the optimiser allocate what they keep."""
+        """Run a real step unrecorded, so that libraries and the optimiser allocate their state."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             output = self._step(*self._inputs)

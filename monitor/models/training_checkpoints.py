@@ -15,7 +15,10 @@ MIN_SECONDS_APART, MAX_SHARE_OF_TIME = 5, 0.02
 
 
 class Checkpoint:
-    """`identity` stands for the data and the settings, so another run never resumes from it."""
+    """The checkpoint file of one training run, and when it is next due.
+
+    `identity` stands for the data and the settings, so a different run never resumes from it.
+    """
 
     def __init__(self, folder: Path, identity: str) -> None:
         self._path = folder / f"{PREFIX}{identity}.pt"

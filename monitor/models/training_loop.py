@@ -19,7 +19,7 @@ from monitor.models.training_checkpoints import Checkpoint
 log = logging.getLogger(__name__)
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-"""From a batch of images and their labels."""
+"""A function from a batch of images and their labels to the loss."""
 CHECK_EVERY = 100
 
 
@@ -62,7 +62,7 @@ def fit(
         for step in range(done, steps):
             if step % per_epoch == 0:
                 batches = torch.randperm(len(data)).tensor_split(per_epoch)
-            # Batches differ in size by one, and a graph has one shape.
+            # Batches differ in size by one. A CUDA graph has one shape, so it takes the smaller.
             rows = batches[step % per_epoch][: len(batches[-1]) if replayed else None].numpy()
             _set_rate(optimiser, learning_rate * _schedule(step, steps))
             loss = take_step(*map(torch.from_numpy, (data.pixels(rows), data.labels[rows])))
@@ -93,7 +93,7 @@ def _schedule(step: int, steps: int) -> float:
 def _optimiser(network: nn.Module, replayed_on: torch.device | None) -> torch.optim.Optimizer:
     options: dict[str, Any] = {}
     if replayed_on:
-        # A graph would keep a plain number as it was when recorded.
+        # The rate is a tensor, because a CUDA graph would fix a plain number when recorded.
         options = {"lr": torch.zeros((), device=replayed_on), "fused": True, "capturable": True}
     return torch.optim.AdamW(network.parameters(), weight_decay=0.05, **options)
 
@@ -128,7 +128,7 @@ def _resume(
     optimiser: torch.optim.Optimizer,
     device: torch.device,
 ) -> tuple[int, tuple[Tensor, ...]]:
-    """The steps already taken, and the batches of that epoch."""
+    """Restore a checkpoint, if any. Return the steps already taken, and that epoch's batches."""
     if not checkpoint or not (state := checkpoint.load()):
         return 0, ()
     network.load_state_dict(state["weights"])

@@ -1,4 +1,4 @@
-"""A trunk is the part of a model that takes the time. The heads around it stay in float32."""
+"""Swaps a model's trunk, the part that takes the time. The heads around it stay in float32."""
 
 import copy
 from typing import Any, Protocol, TypeVar
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 
 class HasTrunk(Protocol):
+    """A model that exposes its trunk."""
+
     @property
     def trunk(self) -> nn.Module: ...
 
@@ -21,7 +23,7 @@ def with_trunk(model: Whole, trunk: nn.Module) -> Whole:
 
 
 def in_bfloat16(model: Whole) -> Whole:
-    """It shares its trunk's weights with `model`."""
+    """Return a copy of `model` whose trunk runs in bfloat16, on the same weights."""
     return with_trunk(model, _Autocast(model.trunk))
 
 

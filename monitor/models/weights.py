@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 WEIGHTS = "weights.safetensors"
-"""The role of what `monitor` trained."""
+"""The bundle's file for the weights that `monitor` trained."""
 
 
 def weights_file(module: nn.Module) -> bytes:

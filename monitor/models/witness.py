@@ -18,6 +18,8 @@ LOCAL_WIDTH = 128
 
 
 class WitnessSpec(BaseModel):
+    """Which kind of witness a bundle has, and its input size."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     kind: Literal["local", "pretrained"]
@@ -30,6 +32,8 @@ class WitnessSpec(BaseModel):
 
 
 class Witness(nn.Module):
+    """The witness network: a small CNN trained locally, or a pretrained encoder."""
+
     def __init__(self, spec: WitnessSpec) -> None:
         super().__init__()
         self.spec = spec

@@ -19,20 +19,23 @@ from monitor.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 FINE_TUNING_RATE = 1e-3
-"""For batches of 32. It grows with the root of the batch size."""
+"""The learning rate for batches of 32. It grows with the root of the batch size."""
 
 
 @dataclass(frozen=True)
 class InitialNetwork:
+    """A network before training, with the training defaults that suit it."""
+
     architecture: Architecture
     network: Network | Attached
     learning_rate: float
     gains_from_bfloat16: bool = True
     min_steps: int | None = None
-    """From scratch. None for a network that has been trained before."""
+    """The fewest steps that it needs from scratch, or None if it has been trained before."""
 
 
 def initial_network(files: LabelledFiles, recipe: Recipe) -> InitialNetwork:
+    """Build or open the network that `recipe` names."""
     if not recipe.init or (is_our_backbone(recipe.init) and not recipe.weights):
         return _our_backbone(files, recipe)
     if recipe.backbone:

@@ -15,12 +15,12 @@ from monitor.models.tasks import DEFAULT_TASK, find_task
 from monitor.models.tasks.plain import NoTask
 
 TASK_WEIGHT = 0.5
-"""The paper's λ. It states no value."""
+"""The default weight of the task's loss. The paper calls it λ, and states no value."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What is left as None follows from the data and the other settings."""
+    """The user's training options. Any left as None follows from the data and the others."""
 
     backbone: str | None = None
     init: str | None = None
@@ -58,7 +58,7 @@ class Recipe:
         self.views()
 
     def views(self) -> ViewSettings:
-        """The task's own, with the user's changes."""
+        """Return the task's own view settings, with the user's changes."""
         changes: dict[str, Any] = {"colour_strength": self.colour_strength, "jitter": self.jitter}
         if self.crop_strength is not None:
             changes["min_crop_area"], changes["max_crop_area"] = crop_areas(self.crop_strength)

@@ -1,4 +1,4 @@
-"""From a labelled folder to a classifier that has a self-supervised head."""
+"""Trains a classifier and its self-supervised head on labelled files."""
 
 import hashlib
 import logging
@@ -44,16 +44,16 @@ def train(
     checkpoints: Path | None = None,
     load: Callable[[LabelledFiles, Preprocessing], Dataset] = load_dataset,
 ) -> tuple[Classifier, Dataset]:
-    """The classifier, and all the labelled images: those it did not see are for calibration.
+    """Train a classifier. Return it with all the labelled images; the unseen ones calibrate it.
 
-    It keeps its progress in the folder `checkpoints`, and resumes from what it finds there.
+    Progress is kept in the folder `checkpoints`, and training resumes from what it finds there.
     """
     if len(files.classes) < 2:
         raise MonitorError(f"{files.root} has one class; a classifier needs two or more")
     files.check_spelling()
     torch.manual_seed(recipe.seed)
-    start = initial_network(files, recipe)
-    architecture, network = start.architecture, start.network
+    initial = initial_network(files, recipe)
+    architecture, network = initial.architecture, initial.network
     data = load(files.matched_to(architecture.classes), architecture.preprocessing)
     seen, held_out = data.hold_out(min(HELD_OUT_SHARE, MAX_HELD_OUT / len(data)))
     if len(held_out) < MIN_HELD_OUT:
@@ -68,9 +68,9 @@ def train(
         *(data.size, device, len(seen), len(files.classes), len(held_out)),
     )
 
-    task = _task(start, recipe, seen, device)
-    steps, batch_size, rate = _schedule(start, recipe, seen)
-    identity = _identity(start, recipe, seen)
+    task = _task(initial, recipe, seen, device)
+    steps, batch_size, rate = _schedule(initial, recipe, seen)
+    identity = _identity(initial, recipe, seen)
     for title, objective in _phases(network, task, recipe):
         fit(
             objective,
@@ -94,25 +94,29 @@ def train(
     return classifier, data
 
 
-def _task(start: InitialNetwork, recipe: Recipe, data: Dataset, device: torch.device) -> Task:
+def _task(initial: InitialNetwork, recipe: Recipe, data: Dataset, device: torch.device) -> Task:
     kind, mixed_precision = find_task(recipe.task), recipe.mixed_precision
     if mixed_precision is None:
-        mixed_precision = start.gains_from_bfloat16 and has_fast_bfloat16(device)
+        mixed_precision = initial.gains_from_bfloat16 and has_fast_bfloat16(device)
     temperature = recipe.temperature or kind.temperature or 1
     settings = TaskSettings(
-        start.architecture.views, temperature, start.architecture.width, len(data), mixed_precision
+        initial.architecture.views,
+        temperature,
+        initial.architecture.width,
+        len(data),
+        mixed_precision,
     )
-    return kind(start.network, settings)
+    return kind(initial.network, settings)
 
 
-def _schedule(start: InitialNetwork, recipe: Recipe, data: Dataset) -> tuple[int, int, float]:
-    """The steps of a phase, the batch size and the peak learning rate."""
+def _schedule(initial: InitialNetwork, recipe: Recipe, data: Dataset) -> tuple[int, int, float]:
+    """Return the steps of a phase, the batch size and the peak learning rate."""
     batch_size = recipe.batch_size or (128 if data.size <= 64 else 32)
-    if start.min_steps is None:
-        epochs, rate = FINE_TUNING_EPOCHS, start.learning_rate * math.sqrt(batch_size / 32)
+    if initial.min_steps is None:
+        epochs, rate = FINE_TUNING_EPOCHS, initial.learning_rate * math.sqrt(batch_size / 32)
     else:
-        enough = start.min_steps * batch_size / len(data)
-        epochs, rate = max(SCRATCH_EPOCHS, math.ceil(enough)), start.learning_rate
+        enough = initial.min_steps * batch_size / len(data)
+        epochs, rate = max(SCRATCH_EPOCHS, math.ceil(enough)), initial.learning_rate
     steps = (recipe.epochs or epochs) * steps_per_epoch(len(data), batch_size)
     return steps, batch_size, recipe.learning_rate or rate
 
@@ -132,12 +136,12 @@ def _phases(
     network.requires_grad_()
 
 
-def _identity(start: InitialNetwork, recipe: Recipe, data: Dataset) -> str:
-    """Of everything that shapes the weights. Moving the images changes nothing."""
+def _identity(initial: InitialNetwork, recipe: Recipe, data: Dataset) -> str:
+    """Hash everything that shapes the weights. Moving the image files does not change it."""
     digest = hashlib.sha256(repr(replace(recipe, offline=False, weights=None)).encode())
-    digest.update(repr(start.architecture.classes).encode())
+    digest.update(repr(initial.architecture.classes).encode())
     for part in (data.hashes.tobytes(), data.labels.tobytes()):
         digest.update(part)
     if recipe.weights:
-        digest.update(weights_file(start.network))
+        digest.update(weights_file(initial.network))
     return digest.hexdigest()[:16]

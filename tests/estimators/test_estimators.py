@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
+from scipy.special import expit, softmax
 
 from monitor.estimators.base import Prediction, Reference, Trial
 from monitor.estimators.fused.adaptation import WitnessHead
-from monitor.estimators.fused.logistic import Logistic, sigmoid, with_mean
+from monitor.estimators.fused.logistic import Logistic, with_mean
 from monitor.estimators.interval import Band
 from monitor.estimators.line import huber_slope
 from monitor.estimators.registry import ESTIMATORS
-from monitor.estimators.softmax import fit_temperature, softmax
+from monitor.estimators.softmax import fit_temperature
 from monitor.inference.signals import Labelled, Signals
 from monitor.inference.top1 import Evidence
 
@@ -165,9 +166,7 @@ def test_disagreement_refutes_a_regression_that_believes_the_classifier(referenc
 
 def test_logistic_regression_recovers_its_coefficients(random):
     rows = np.rec.fromarrays([random.normal(5, 3, 20_000), np.ones(20_000)], names="x,constant")
-    fitted = Logistic.fit(
-        rows, ["x", "constant"], random.random(20_000) < sigmoid(0.5 * rows.x - 2)
-    )
+    fitted = Logistic.fit(rows, ["x", "constant"], random.random(20_000) < expit(0.5 * rows.x - 2))
     assert (fitted.weights["x"], fitted.intercept) == pytest.approx((0.5, -2), abs=0.1)
 
 

@@ -1,4 +1,4 @@
-"""What a reader of a public data set is."""
+"""The description of a public data set, and a helper to download one."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,16 +15,18 @@ Examples = Iterator[tuple[str, "Image | Path"]]
 
 @dataclass(frozen=True)
 class Published:
+    """A public data set: its splits, and how to read and download them."""
+
     splits: tuple[str, ...]
     read: Callable[[Path, str], Examples]
-    """From the data root and a split. Raises `FileNotFoundError` until it has been downloaded."""
+    """Reads a split under the data root. Raises `FileNotFoundError` until it is downloaded."""
     download: Callable[[Path, str], object] | None
     suffix: str = ".png"
-    """For pictures that are not files already."""
+    """The format in which to save pictures that are not files already."""
 
 
 def fetch_archive(url: str, md5: str, folder: Path) -> None:
-    """What it holds appears whole or not at all, so that half a data set is never read."""
+    """Download and unpack an archive. Each entry appears whole, so half a set is never read."""
     from torchvision.datasets.utils import download_and_extract_archive
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""From a name such as `mnist:train` to a labelled folder."""
+"""Lists the public data sets, and turns a name such as `mnist:train` into a labelled folder."""
 
 import logging
 import os
@@ -36,14 +36,17 @@ DATA_SETS: Mapping[str, Published] = {
 
 
 def folder_of(data: Path, root: Path | None, refusal: str | None) -> Path:
-    """`data` itself, unless it names a data set. `refusal` says why that may not be downloaded."""
+    """Return the folder of the data set that `data` names, or else `data` itself.
+
+    A missing data set is downloaded, unless `refusal` gives a reason not to.
+    """
     name, colon, split = str(data).lower().partition(":")
     if data.exists() or len(data.parts) != 1 or not (colon or name in DATA_SETS):
         return data
     if name not in DATA_SETS:
         raise MonitorError(f"{data} is no folder, nor one of the data sets {', '.join(DATA_SETS)}")
     published = DATA_SETS[name]
-    # A bare name is never enough: a folder that is missing must not start a download.
+    # The split is required, so that a missing folder called `mnist` does not start a download.
     if split not in published.splits:
         choices = " or ".join(f"{name}:{each}" for each in published.splits)
         raise MonitorError(f"no such folder: {data}; for the public data set, write {choices}")
@@ -67,7 +70,7 @@ def folder_of(data: Path, root: Path | None, refusal: str | None) -> Path:
 
 
 def _write_classes(published: Published, root: Path, split: str, folder: Path) -> Path:
-    """The folder appears whole or not at all."""
+    """Write a split with one subfolder a class. The folder appears whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         unfinished = Path(scratch, folder.name)

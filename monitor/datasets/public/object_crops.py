@@ -13,7 +13,7 @@ from monitor.datasets.public.twelve_classes import class_by_name_in
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 MIN_SIDE = 32
-"""COCO calls an object under 32 by 32 px small, and few of those can be told out of context."""
+"""Smaller boxes are skipped: COCO calls them small, and few are recognisable out of context."""
 COCO_URL = "http://images.cocodataset.org"
 COCO_MD5 = {
     "annotations/annotations_trainval2017.zip": "f4bbac642086de4f52a3fdda2de5fa2c",

@@ -20,7 +20,7 @@ def _download_caltech(root: Path, split: str) -> None:
 
 
 def _read_imagenet(root: Path, split: str) -> Examples:
-    """From a folder a WordNet id. torchvision makes those from the official archives."""
+    """Read folders named by WordNet id, which torchvision unpacks from the official archives."""
     folder = root / "imagenet"
     if not (folder / split).is_dir() and any(folder.glob("ILSVRC2012_*")):
         from torchvision.datasets import ImageNet

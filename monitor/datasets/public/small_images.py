@@ -14,7 +14,7 @@ CIFAR10_1_URL = "https://github.com/modestyachts/CIFAR-10.1/raw/master/datasets"
 
 
 def from_torchvision(kind: str, *, digits: bool = False) -> Published:
-    """Digits are named 0 to 9 in every set, so that a model of one matches the others."""
+    """Describe a torchvision data set. `digits` names classes 0 to 9, so such sets match."""
     return Published(
         ("train", "test"), partial(_read, kind, digits), partial(_open, kind, download=True)
     )
@@ -53,7 +53,7 @@ def _download_cifar10_1(root: Path, version: str) -> None:
     from torchvision.datasets.utils import download_url
 
     for name in _cifar10_1_files(version):
-        # With no checksum to go by, only its name says that a file is whole.
+        # There is no checksum, so a file gets its real name only once it is whole.
         unfinished = root / f"{name}.unfinished"
         unfinished.unlink(missing_ok=True)
         download_url(f"{CIFAR10_1_URL}/{name}", root, unfinished.name)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Names(NamedTuple):
-    """Each holds one or more, with spaces between."""
+    """What each data set calls one class. A field holds one or more names, with spaces between."""
 
     coco: str
     pascal: str

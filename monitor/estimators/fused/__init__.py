@@ -1,1 +1,1 @@
-"""Our estimator: the classifier's own signs, fused with the opinion of a witness."""
+"""The default estimator: the classifier's own signals, fused with the opinion of a witness."""

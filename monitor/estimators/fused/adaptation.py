@@ -14,11 +14,14 @@ from monitor.inference.signals import Labelled
 TEMPERATURE = 0.05
 ROUNDS = 8
 PRIOR_IMAGES = 10
-"""Anything measured on this many of the window's images is half believed."""
+"""A mean over this many of the window's images gets half weight, and over more gets more."""
 
 
 class WitnessHead(BaseModel):
-    """Nearest class mean by angle, in a space whitened within the classes."""
+    """Classifies the witness's features by the nearest class mean.
+
+    Nearness is by angle, in a space whitened within the classes.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -52,12 +55,12 @@ class WitnessHead(BaseModel):
         )
 
     def cosines(self, embedded: Tensor) -> Tensor:
-        """(n, classes), each image on its own."""
+        """Return (n, classes) cosines to the class means, with no adaptation to the window."""
         means = torch.from_numpy(self.means)
         return normalize(embedded - means.mean(0)) @ normalize(means - means.mean(0)).T
 
     def adapted(self, embedded: Tensor, weights: Tensor) -> Tensor:
-        """(n, classes) probabilities, once the class means have followed the window's clusters.
+        """Return (n, classes) probabilities, after moving the class means to the window's clusters.
 
         A new domain moves whole classes while it keeps each together, and there the unadapted
         witness makes the same mistakes as the classifier.
@@ -79,7 +82,7 @@ class WitnessHead(BaseModel):
 
 
 def _domain_drift(offset: Tensor, means: Tensor) -> Tensor:
-    """The part of the window's mean offset that another class mix does not explain.
+    """Return the part of the window's mean offset that another class mix does not explain.
 
     The more of it lies outside the span of the class means, the more of the rest is drift too.
     """

@@ -1,10 +1,11 @@
-"""Each image's probability of being classified right, and their mean.
+"""The fused estimator: each image's probability of being classified right, and their mean.
 
-There are two opinions. A regression over every input is right on shifts like the synthetic ones,
+It blends two estimates. A regression over every input is right on shifts like the synthetic ones,
 but on a real new domain it believes a classifier that is confidently wrong. Agreement with the
 adapted witness is right there, but not when the witness is the weaker model. So the witness also
-estimates its own accuracy, and sets the level as far as it expects to beat the classifier.
-Where a mild shift has hurt the witness more than the classifier, it is not asked at all.
+estimates its own accuracy, and the more it expects to beat the classifier, the more weight
+agreement gets. Where a mild shift has hurt the witness more than the classifier, a regression
+without the witness's inputs replaces the first one.
 """
 
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import expit
 
 from monitor.estimators.base import Array, Estimator, Prediction, Reference, Trial
 from monitor.estimators.fused.inputs import Inputs
-from monitor.estimators.fused.logistic import Logistic, sigmoid, with_mean
+from monitor.estimators.fused.logistic import Logistic, with_mean
 from monitor.inference.signals import NO_CLASS
 from monitor.inference.top1 import Evidence
 
@@ -35,7 +37,7 @@ WITNESS_INPUTS = (
     "window_clustering",
     "window_nearest_class",
 )
-"""Nothing of the classifier's, so that it cannot talk the witness down."""
+"""Inputs for the witness's own accuracy. None is the classifier's, which could drag it down."""
 CLASSIFIER_INPUTS = (
     "confidence",
     "margin",
@@ -48,28 +50,40 @@ CLASSIFIER_INPUTS = (
     "hit",
 )
 LEAD, LEAD_WIDTH = 0.02, 0.02
-"""The witness has half the say when it expects to be this far ahead."""
+"""Agreement gets half the weight when the witness expects to lead the classifier by `LEAD`.
+
+Each `_WIDTH` here says how gradually its threshold takes effect.
+"""
 REFUTED, REFUTED_WIDTH = 0.9, 0.04
-"""Two models agree at least as often as the product of their accuracies, since the same images are
-hard for both. Under this share of it the regression is too hopeful, and the witness has the say."""
+"""Agreement takes over when it falls under this share of the product of the two accuracies.
+
+Two models agree at least as often as that product, since the same images are hard for both. Less
+agreement shows that the regression is too hopeful.
+"""
 LAG, LAG_WIDTH = 0.08, 0.02
-"""It is half ignored when it has lost this much more of its clean accuracy than the classifier."""
+"""The witness is half ignored once it has lost this much more accuracy than the classifier.
+
+Each loss is a share of that model's clean accuracy.
+"""
 MILD, MILD_WIDTH = 2 / 3, 0.07
-"""Above this share of its clean accuracy, the classifier's own signs can still be believed."""
+"""Above this share of its clean accuracy, the classifier's own signals can still be believed."""
 LOST, LOST_WIDTH = 1 / 3, 0.05
 """A model that is down to this share of its clean accuracy no longer recognises the images."""
 SURELY_FOREIGN, HOPELESS = 0.9, -8
-"""A blank frame, or an image this likely to be of no class, gets these log-odds."""
+"""A blank frame, or an image this likely to be of no class, is given the log-odds `HOPELESS`."""
 MIN_DOUBT = 0.005
 
 
 class Fused(Estimator):
+    """Estimates accuracy from per-image regressions, blended with agreement with the witness."""
+
     name: ClassVar[str] = "fused"
     needs_witness: ClassVar[bool] = True
 
     inputs: Inputs
     classifier_right: Logistic = Logistic()
     unaided: Logistic = Logistic()
+    """Like `classifier_right`, from the classifier's inputs alone, and fitted on mild shifts."""
     witness_right: Logistic = Logistic()
     no_class: Logistic = Logistic()
     clean_accuracy: float = 1
@@ -97,7 +111,8 @@ class Fused(Estimator):
         rows, labels = sample(descriptions), sample([trial.labels for trial in trials])
         every_input = [name for name in rows.dtype.names or () if name != "verdict"]
         clean = [(each, trial) for each, trial in pairs if not trial.families and not trial.skewed]
-        # With images of no class among them, badly degraded images would read as hopeless too.
+        # `classifier_right` is fitted without the images of no class. With them, it would take
+        # badly degraded images for hopeless too.
         real, right = labels != NO_CLASS, sample([trial.correct for trial in trials])
         clean_accuracy = fmean(trial.accuracy for _, trial in clean)
         accuracies = sample([np.full(len(trial.labels), trial.accuracy) for trial in trials])
@@ -120,18 +135,18 @@ class Fused(Estimator):
         log_odds, foreign = self.classifier_right.log_odds(description), self.no_class(description)
         possible = (foreign < SURELY_FOREIGN) & ~evidence.blank
         log_odds = np.where(possible, log_odds, HOPELESS)
-        regressed = float(sigmoid(log_odds).mean())
+        regressed = float(expit(log_odds).mean())
         agreement = np.mean(description["agrees"] * possible)
         own = float(self.witness_right(description).mean())
         health = own / self.clean_witness_accuracy
         kept = regressed / self.clean_accuracy
         ignored = float(
-            sigmoid((kept - health - LAG) / LAG_WIDTH) * sigmoid((kept - MILD) / MILD_WIDTH)
+            expit((kept - health - LAG) / LAG_WIDTH) * expit((kept - MILD) / MILD_WIDTH)
         )
         first = regressed + ignored * (np.mean(self.unaided(description) * possible) - regressed)
-        ahead = sigmoid((own - regressed - LEAD) / LEAD_WIDTH)
-        refuted = sigmoid((REFUTED - agreement / (own * first + 1e-9)) / REFUTED_WIDTH)
-        say = float(max(ahead * sigmoid((health - LOST) / LOST_WIDTH), refuted))
+        ahead = expit((own - regressed - LEAD) / LEAD_WIDTH)
+        refuted = expit((REFUTED - agreement / (own * first + 1e-9)) / REFUTED_WIDTH)
+        say = float(max(ahead * expit((health - LOST) / LOST_WIDTH), refuted))
         accuracy = float(first + say * (self._from_agreement(agreement) - first))
 
         both_lost = health < LOST and accuracy < LOST * self.clean_accuracy
@@ -147,13 +162,16 @@ class Fused(Estimator):
             variance=float(noise) + 0.5 / evidence.effective_size**2,
             in_range=in_range,
             per_image=chances,
-            # It errs where both models are unsure, and less where the witness sets the level.
+            # The error grows where both models are unsure, and shrinks with agreement's weight.
             doubt=float((1 - own) * spread.mean() * (1 - say / 2)) ** 0.5 + MIN_DOUBT,
         )
 
     def _from_agreement(self, agreement: float) -> float:
-        """On clean data the witness's own errors hold agreement down. On harder data the errors
-        that the two models share make up for those, so the correction fades."""
+        """Turn the share of images on which the two models agree into an accuracy.
+
+        On clean data the witness's own errors hold agreement down, which is corrected for. On
+        harder data the errors that the two models share make up for those, so the correction fades.
+        """
         correction = self.clean_accuracy - self.clean_agreement
         faded = max(abs(correction) - max(self.clean_agreement - agreement, 0) / 2, 0)
         return float(np.clip(agreement + np.sign(correction) * faded, 0, 1))

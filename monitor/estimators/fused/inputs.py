@@ -1,4 +1,4 @@
-"""What the regressors are told about each image."""
+"""The inputs of the fused estimator's regressions, computed for each image."""
 
 from typing import Self
 
@@ -28,6 +28,8 @@ Columns = dict[str, Tensor]
 
 
 class Inputs(BaseModel):
+    """Computes each image's regression inputs, from its signals, its window and the bank."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     temperature: float
@@ -48,7 +50,7 @@ class Inputs(BaseModel):
         )
 
     def __call__(self, evidence: Evidence) -> Array:
-        """A structured array: one row an image, one named field an input."""
+        """Return a structured array, with one row an image and one named field an input."""
         order = np.argsort(evidence.signals.hashes, stable=True)
         parts = []
         for rows in np.array_split(order, -(-len(order) // MAX_AT_ONCE)):
@@ -138,7 +140,7 @@ class Inputs(BaseModel):
         }
 
     def _in_bank(self, rows: Tensor, bank: Tensor) -> tuple[Tensor, Tensor]:
-        """The similarities and labels of each row's nearest reference images."""
+        """Return the similarities and labels of each row's nearest images in the bank."""
         similarity, nearest = (rows @ bank.T).topk(BANK_NEIGHBOURS)
         return similarity, torch.from_numpy(self.bank_labels)[nearest]
 

@@ -5,11 +5,18 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from monitor.estimators.base import Array
 
+MAX_OFFSET = 40.0
+"""The most that `with_mean` moves log-odds, up or down."""
+
 
 class Logistic(BaseModel):
+    """A fitted logistic regression over the named fields of a structured array."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     intercept: float = 0
@@ -21,7 +28,7 @@ class Logistic(BaseModel):
         from sklearn.linear_model import LogisticRegression
 
         if outcomes.all() or not outcomes.any():
-            return cls(intercept=np.log((outcomes.sum() + 1) / ((~outcomes).sum() + 1)))
+            return cls(intercept=logit((outcomes.sum() + 1) / (len(outcomes) + 2)))
         inputs = np.stack([rows[name] for name in names], 1).astype(float)
         mean, scale = inputs.mean(0), inputs.std(0) + 1e-6
         model = LogisticRegression(C=0.1, solver="newton-cholesky")
@@ -36,17 +43,18 @@ class Logistic(BaseModel):
         return total
 
     def __call__(self, rows: Array) -> Array:
-        return sigmoid(self.log_odds(rows))
-
-
-def sigmoid(log_odds: Array | float) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(np.divide(log_odds, 2)))
+        return np.asarray(expit(self.log_odds(rows)))
 
 
 def with_mean(log_odds: Array, mean: float) -> Array:
-    """Probabilities in the same order, with all their odds scaled to reach `mean`."""
-    low, high = -40.0, 40.0
-    for _ in range(36):
-        middle = (low + high) / 2
-        low, high = (middle, high) if sigmoid(log_odds + middle).mean() < mean else (low, middle)
-    return sigmoid(log_odds + low)
+    """Return probabilities that average `mean`, by adding one constant to all the log-odds."""
+
+    def excess(offset: float) -> float:
+        return float(expit(log_odds + offset).mean() - mean)
+
+    if excess(-MAX_OFFSET) < 0 < excess(MAX_OFFSET):
+        offset = brentq(excess, -MAX_OFFSET, MAX_OFFSET)
+    else:
+        # No offset reaches a mean of 0 or 1, so the nearer limit is taken.
+        offset = MAX_OFFSET if excess(MAX_OFFSET) <= 0 else -MAX_OFFSET
+    return np.asarray(expit(log_odds + offset))

@@ -3,6 +3,9 @@
 A family takes images (n, 3, size, size) from 0 to 1 and a strength from 0 to 1. Lengths are
 fractions of the image, so that a strength means the same at every size. Randomness comes from
 torch's global generator, which the caller seeds.
+
+To add a family, write its function in `scene.py`, `light.py` or `camera.py`, and list it in
+`FAMILIES` below.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +27,7 @@ FAMILIES: Mapping[str, Callable[[Tensor, float], Tensor]] = {
         *(camera.dead_pixels, camera.sharpness, camera.compression),
     )
 }
-"""In the order that they are applied: the scene, then the light, then the camera."""
+"""Every family by name, in the order applied: the scene, then the light, then the camera."""
 
 
 def apply_shifts(images: Tensor, strengths: Mapping[str, float]) -> Tensor:

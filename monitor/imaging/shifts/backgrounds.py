@@ -1,4 +1,4 @@
-"""Patches of photos, behind light figures on black."""
+"""Puts patches of photos behind images that are light figures on black, such as digits."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ MAX_PHOTOS, MIN_PATCH, MAX_PATCH = 1000, 0.1, 0.5
 
 
 def load_photos(items: Sequence[Item]) -> Pixels:
-    """With no items, the two photos that come with scikit-learn."""
+    """Decode the background photos. With no items, use the two that come with scikit-learn."""
     if not items:
         from sklearn.datasets import load_sample_images
 
@@ -33,7 +33,7 @@ def load_photos(items: Sequence[Item]) -> Pixels:
 
 
 def on_photos(images: Tensor, photos: Pixels, visibility: float) -> Tensor:
-    """Each image gets a patch of its own, which shows where the image is dark."""
+    """Put a random patch of a photo behind each image. It shows where the image is dark."""
     draws = torch.rand(len(images), 3, device=images.device)
     side, zero = ops.between(MIN_PATCH, MAX_PATCH, draws[:, 0]), 0 * draws[:, 0]
     across, down = ((2 * draws[:, 1:] - 1) * (1 - side[:, None])).unbind(1)

@@ -47,7 +47,7 @@ def sharpness(images: Tensor, strength: float) -> Tensor:
 
 
 def compression(images: Tensor, strength: float) -> Tensor:
-    """Real JPEG, on the whole batch as one tall picture."""
+    """Compress with real JPEG, encoding the whole batch as one tall picture."""
     pixels = ops.to_pixels(images)
     size = pixels.shape[1]
     parts = []

@@ -49,13 +49,13 @@ def solarize(images: Tensor, amount: float) -> Tensor:
 
 
 def colour_temperature(images: Tensor, amount: float) -> Tensor:
-    """Warm light loses blue, and cold light red. Both lose half as much green."""
+    """Tint the images warm (less blue) or cold (less red). Green loses half as much."""
     losses = (0, 0.5, 1) if amount > 0 else (1, 0.5, 0)
     return images * (1 - MAX_TINT * abs(amount) * images.new_tensor(losses).view(3, 1, 1))
 
 
 def rotation(images: Tensor, amount: float) -> Tensor:
-    """Each image by its own angle, up to the amount."""
+    """Rotate each image by its own random angle, up to the amount."""
     return affine(images, turn=amount * math.radians(MAX_DEGREES))
 
 
@@ -65,7 +65,7 @@ def translation(images: Tensor, amount: float) -> Tensor:
 
 
 def crop_and_flip(images: Tensor) -> Tensor:
-    """CIFAR's usual augmentation: a crop of the image padded with black, and a flip."""
+    """Apply CIFAR's usual augmentation: a crop of the image padded with black, and a flip."""
     count, size = len(images), images.shape[-1]
     margin = round(CROP_PADDING * size)
     crops = functional.pad(images, [margin] * 4).unfold(2, size, 1).unfold(3, size, 1)

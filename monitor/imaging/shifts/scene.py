@@ -11,7 +11,7 @@ from monitor.imaging.shifts.tools import affine, blurred, clouds, sample, signed
 
 
 def thickness(images: Tensor, strength: float) -> Tensor:
-    """Light parts grow, or dark ones do."""
+    """Thicken either the light or the dark parts of each image."""
     reach = max(1, images.shape[-1] // 50)
     sign = ops.per_image(signed(images, 1).sign())
     grown = (sign * images).contiguous(memory_format=torch.channels_last)
@@ -20,7 +20,7 @@ def thickness(images: Tensor, strength: float) -> Tensor:
 
 
 def crowding(images: Tensor, strength: float) -> Tensor:
-    """Other images of the batch reach in from two sides."""
+    """Let other images of the batch reach in from two sides."""
     size = images.shape[-1]
     axis = -1 if torch.rand(()) < 0.75 else -2
     gap = min(size - 1, round(size * (0.8 - 0.35 * strength)))
@@ -52,7 +52,7 @@ def scale(images: Tensor, strength: float) -> Tensor:
 
 
 def ghosting(images: Tensor, strength: float) -> Tensor:
-    """Another image of the batch shows through, off centre and always the fainter."""
+    """Blend in another image of the batch, off centre and always fainter than the original."""
     return images.lerp(affine(images.roll(1, 0), move=0.8), 0.45 * strength)
 
 
@@ -65,7 +65,7 @@ def outlines(images: Tensor, strength: float) -> Tensor:
 
 
 def background(images: Tensor, strength: float) -> Tensor:
-    """Stands in for the paper's photo backgrounds, which would need a download."""
+    """Mix in a random texture, in place of the paper's photos, which would need a download."""
     texture = 0.7 * clouds(images, 3) + 0.3 * clouds(images, 9)
     return (images - strength * texture).abs()
 

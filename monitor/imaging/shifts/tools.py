@@ -1,4 +1,4 @@
-"""What the shift families are built from."""
+"""Helpers that the shift families share: random amounts, warps, textures and blur."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from monitor.imaging import ops
 
 
 def spread(images: Tensor, amount: float) -> Tensor:
-    """Half to all of `amount`, for each image."""
+    """Draw a random value for each image, from half of `amount` to all of it."""
     return amount * ops.between(0.5, 1, torch.rand(len(images), device=images.device))
 
 
@@ -33,7 +33,7 @@ def sample(images: Tensor, grid: Tensor) -> Tensor:
 
 
 def clouds(images: Tensor, cells: int, channels: int = 3) -> Tensor:
-    """Smooth random texture from 0 to 1."""
+    """Return a smooth random texture from 0 to 1."""
     coarse = torch.rand(len(images), channels, cells, cells, device=images.device)
     return functional.interpolate(coarse, images.shape[-2:], mode="bilinear")
 

@@ -1,4 +1,4 @@
-"""Weights as training scripts save them."""
+"""Reads weights from the checkpoint files that training scripts save."""
 
 import argparse
 import pickle
@@ -18,9 +18,9 @@ from monitor.models.adapters.torch_runner import layers, resize_head
 State = dict[str, Tensor]
 NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net", "network", "module")
 HARMLESS = [argparse.Namespace, PosixPath]
-"""Training scripts keep their arguments beside the weights."""
+"""Types that are safe to unpickle. Training scripts keep their arguments beside the weights."""
 TRAINING_ONLY = re.compile(r"[^.]*(loss|criterion|metric|(?<![a-z])ema(?![a-z]))[^.]*\.", re.I)
-"""What a Lightning module holds beside its model."""
+"""Matches the keys of what a Lightning module holds beside its model, such as losses."""
 UNTRUSTED = "loading it can run any code; pass --trust-code if you trust it"
 
 
@@ -69,7 +69,7 @@ def read_state(path: Path, *, trust_code: bool) -> State:
 
 
 def load_strictly(module: nn.Module, state: State, source: object) -> None:
-    """The class head takes its size from `state`. All else must match."""
+    """Load `state` into `module`. The class head is resized to fit, and all else must match."""
     state = _unprefixed(state, module.state_dict())
     _fit_heads(module, state)
     wanted = module.state_dict()
@@ -89,7 +89,7 @@ def load_strictly(module: nn.Module, state: State, source: object) -> None:
 
 
 def _unprefixed(state: State, wanted: State) -> State:
-    """Without what wrappers put before the keys: `module.`, `model.` and the like."""
+    """Strip the prefixes that wrappers put on the keys: `module.`, `model.` and the like."""
     if state.keys() == wanted.keys():
         return state
     state = {key.replace("_orig_mod.", ""): value for key, value in state.items()}
@@ -111,7 +111,7 @@ def _unprefixed(state: State, wanted: State) -> State:
 
 
 def _fit_heads(module: nn.Module, state: State) -> None:
-    """There may be several, as in a model that is distilled or has auxiliary outputs."""
+    """Resize the class heads to match `state`. Distilled and auxiliary outputs make several."""
     candidates, names = layers(module), {each: name for name, each in module.named_modules()}
     for layer in [each for each in candidates if len(each.weight) == len(candidates[-1].weight)]:
         saved = state.get(f"{names[layer]}.weight")

@@ -23,7 +23,7 @@ FUNCTION = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
 
 
 class Exported(nn.Module):
-    """A torch.export program. It has one mode, and perhaps one batch size."""
+    """A torch.export program as a module. It has no train mode, and may have one batch size."""
 
     def __init__(self, program: torch.export.ExportedProgram) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class Exported(nn.Module):
 
 
 def open_module(module: nn.Module) -> Opened:
-    """A copy, so that the caller's module keeps its mode, device and weights."""
+    """Open a copy of `module`, so that the caller's keeps its mode, device and weights."""
     with explained("cannot copy the model"):
         return _opened(copy.deepcopy(module), type(module).__name__)
 

@@ -1,4 +1,4 @@
-"""From a model that is code to ONNX, so that its bundle needs no code."""
+"""Converts a model that is code to ONNX, so that its bundle needs no code."""
 
 import io
 import logging
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 CHECKED_AT_ONCE = 7
-"""Not the batch size that it was exported with, which a trace may have fixed."""
+"""The batch size for checking a conversion. It differs from the export's, which a trace may fix."""
 
 
 class _Scores(nn.Module):
@@ -39,9 +39,10 @@ def require_converter() -> None:
 
 
 def storable(runner: Runner, inputs: Tensor, *, same_features: bool = False) -> Runner:
-    """An ONNX twin of a model that is code, if one gives the same scores on `inputs`.
+    """Convert a model that is code to ONNX, if that gives the same scores on `inputs`.
 
-    With `same_features` it must give those too, for a SimCLR head that is already trained.
+    Otherwise `runner` itself is returned. With `same_features` the features must match too, for a
+    SimCLR head that is already trained.
     """
     if runner.origin.kind != "code":
         return runner
@@ -64,7 +65,10 @@ def storable(runner: Runner, inputs: Tensor, *, same_features: bool = False) -> 
 
 
 def _check_parity(original: Answer, twin: Answer, features: bool) -> None:
-    for first, second in list(zip(original, twin, strict=True))[: 1 + features]:
+    pairs: list[tuple[Tensor | None, Tensor | None]] = [(original.scores, twin.scores)]
+    if features:
+        pairs.append((original.features, twin.features))
+    for first, second in pairs:
         if first is None or second is None or not agree(first, second):
             raise MonitorError("its ONNX twin gives other answers")
 

@@ -1,4 +1,4 @@
-"""Image classifiers of the transformers library."""
+"""Opens image classifiers of the transformers library."""
 
 import json
 import logging
@@ -30,6 +30,8 @@ NAMES_FILES = ("transformers_weights", "backbone", "configuration_files")
 
 
 class HuggingFaceRunner(TorchRunner):
+    """Runs a transformers model, and saves its weights as transformers does."""
+
     def files(self) -> dict[str, bytes]:
         # In the published layout, which later releases read even when they rename the layers.
         with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +40,7 @@ class HuggingFaceRunner(TorchRunner):
 
 
 def open_hugging_face(name: str, request: Request) -> Opened:
-    """From the hub, or a folder."""
+    """Open a model from the Hugging Face hub, or from a folder."""
     transformers = _transformers()
     if not request.offline and not Path(name).is_dir():
         log.info("Fetching %s from Hugging Face, unless it is cached", name)
@@ -105,7 +107,7 @@ def _config(settings: dict[str, Any]) -> Any:
 
 
 def _load(name: str, config: Any, **source: bool) -> tuple[Any, list[str]]:
-    """The model, and the weights that it lacked."""
+    """Return the model, and the names of the weights that its files lacked."""
     module, report = _transformers().AutoModelForImageClassification.from_pretrained(
         name, config=config, dtype=torch.float32, output_loading_info=True, **source
     )
@@ -113,7 +115,10 @@ def _load(name: str, config: Any, **source: bool) -> tuple[Any, list[str]]:
 
 
 def _preprocessing(name: str, source: dict[str, bool]) -> dict[str, Any]:
-    """Nothing, unless we get the same input from a test picture as its processor does."""
+    """Return the `Preprocessing` fields that match the model's image processor.
+
+    The result is empty unless they give the same input as the processor does on a test picture.
+    """
     try:
         processor = _transformers().AutoImageProcessor.from_pretrained(name, **source)
     except (OSError, ValueError):

@@ -39,7 +39,10 @@ def open_onnx(path: Path, shape: tuple[int, int] | None) -> Opened:
 
 
 def check_self_contained(graph: bytes, name: str) -> None:
-    """A graph can name files as its weights, and a bundle's must not have ours read."""
+    """Refuse a graph that names other files or holds compiled code.
+
+    Otherwise a bundle could have files on this machine read as its weights.
+    """
     require_extra("onnx", *PACKAGES)
     import onnx
 
@@ -52,7 +55,7 @@ def check_self_contained(graph: bytes, name: str) -> None:
 
 
 def _messages(message: Any) -> Iterator[Any]:
-    """Tensors also lie in attributes, subgraphs, functions and sparse tensors."""
+    """Yield every nested message. Attributes, subgraphs, functions and sparse tensors hold data."""
     yield message
     for field in message.DESCRIPTOR.fields:
         if field.message_type:
@@ -67,7 +70,7 @@ def _messages(message: Any) -> Iterator[Any]:
 def runner_of(
     model: "ModelProto", name: str, shape: tuple[int, int] | None, *, with_features: bool = True
 ) -> OnnxRunner:
-    """Changes which values `model` puts out, and nothing that it computes."""
+    """Make a runner of `model`. Its outputs are changed in place, but not what it computes."""
     from onnx import TensorProto, ValueInfoProto
 
     graph, floats = model.graph, (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
@@ -87,7 +90,7 @@ def runner_of(
 
 
 def _head_input(graph: "GraphProto", scores: str) -> list[str]:
-    """Walks back from the scores to the last layer that has weights."""
+    """Find the features: the input of the last layer with weights. Return its name, if any."""
     makers = {output: node for node in graph.node for output in node.output}
     computed = {each.name for each in graph.input} - {each.name for each in graph.initializer}
     for each in graph.node:
@@ -103,7 +106,7 @@ def _head_input(graph: "GraphProto", scores: str) -> list[str]:
 
 
 def _operations(model: "ModelProto", runner: OnnxRunner, shape: tuple[int, int] | None) -> int:
-    """For one image, in the layers whose shapes can be inferred."""
+    """Count the operations for one image, in the layers whose shapes can be inferred."""
     from onnx.shape_inference import infer_shapes
 
     wanted = (1, 3, *(shape or (224, 224)))

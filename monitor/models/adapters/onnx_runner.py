@@ -36,7 +36,7 @@ TYPES: dict[str, type[np.generic]] = {
 
 
 class OnnxRunner(Runner):
-    """The graph's outputs are the scores and then, if there are any, the features."""
+    """Runs an ONNX graph whose outputs are the scores and then, if it has them, the features."""
 
     def __init__(self, graph: bytes, origin: Origin, device: torch.device | None = None) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What every kind of user's model has in common."""
+"""The `Runner` interface that every model format implements, and helpers that they share."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ MODEL_WEIGHTS, MODEL_GRAPH = "model.safetensors", "model.onnx"
 
 
 class Origin(BaseModel):
-    """With its files, enough to make the model again."""
+    """Where a user's model came from. With the model's files, it is enough to rebuild it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -27,10 +27,12 @@ class Origin(BaseModel):
     config: str = ""
     """A transformers config, as JSON."""
     operations: int = 0
-    """For one image, where torch cannot count them."""
+    """Floating-point operations for one image, for a model whose cost torch cannot count."""
 
 
 class Answer(NamedTuple):
+    """What a runner returns for a batch of images."""
+
     scores: Tensor
     """(n, outputs): logits or probabilities."""
     features: Tensor | None
@@ -38,7 +40,7 @@ class Answer(NamedTuple):
 
 
 class Runner(nn.Module):
-    """Takes normalised images (n, channels, height, width)."""
+    """A user's model in any format, called on normalised images (n, channels, height, width)."""
 
     origin: Origin
 
@@ -47,15 +49,16 @@ class Runner(nn.Module):
 
     @abstractmethod
     def ready_on(self, device: torch.device, example: Tensor) -> "Runner":
-        """One that gives the same answers, as fast as it can there."""
+        """Return a runner that gives the same answers, as fast as it can on `device`."""
 
     @abstractmethod
-    def files(self) -> dict[str, bytes]: ...
+    def files(self) -> dict[str, bytes]:
+        """Return the files that a bundle must keep to restore the model, by name."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """How a user asks for a model."""
+    """The model that a user named, and the options for opening it."""
 
     model: str | nn.Module
     weights: Path | None = None
@@ -64,11 +67,13 @@ class Request:
     shape: tuple[int, int] | None = None
     """The input's height and width, if given. Some architectures are built for one."""
     to_train: bool = False
-    """A class head may then be missing."""
+    """Whether it is opened for training, in which case its class head may be missing."""
 
 
 @dataclass(frozen=True)
 class Opened:
+    """An opened model: its runner, and what its metadata says of preprocessing and classes."""
+
     runner: Runner
     preprocessing: dict[str, Any] = field(default_factory=dict)
     """The fields of `Preprocessing` that its metadata gives, with `shape` for the size."""
@@ -85,7 +90,10 @@ def one_row_an_image(scores: Tensor, images: int) -> Tensor:
 
 
 def pooled(features: Tensor, images: int, *, spatial: bool) -> Tensor | None:
-    """The mean over positions, which come after the width if `spatial`, and else before it."""
+    """Average features over their positions to (images, width), or None if they do not fit.
+
+    The positions come after the width if `spatial`, and else before it.
+    """
     if features.ndim < 2 or len(features) != images:
         return None
     features = features.movedim(1, -1) if spatial else features
@@ -95,7 +103,7 @@ def pooled(features: Tensor, images: int, *, spatial: bool) -> Tensor | None:
 def in_batches_of(
     size: int | None, run: Callable[[Tensor], Sequence[Tensor]], inputs: Tensor
 ) -> Sequence[Tensor]:
-    """For a model that takes one batch size only. The last batch is padded with repeats."""
+    """Run a model that takes only batches of `size`. The last one is padded with repeats."""
     if size is None:
         return run(inputs)
     padded = inputs[torch.arange(len(inputs) + -len(inputs) % size) % len(inputs)]
@@ -104,7 +112,7 @@ def in_batches_of(
 
 
 def agree(first: Tensor, second: Tensor, tolerance: float = 1e-3) -> bool:
-    """Up to rounding, as a share of the largest score."""
+    """Whether two tensors differ by at most `tolerance` times the first one's largest magnitude."""
     if first.shape != second.shape:
         return False
     return bool((first.cpu() - second.cpu()).abs().max() <= tolerance * first.abs().max().cpu())

@@ -1,4 +1,4 @@
-"""From what a user names, or a bundle holds, to a runner."""
+"""Picks the adapter for a model that a user names or a bundle holds. It lists every format."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,7 +64,7 @@ def _open_whole(request: Request) -> Opened:
 def restore_model(
     origin: Origin, files: Mapping[str, bytes], outputs: int, code: str | nn.Module | None
 ) -> Runner:
-    """Nothing that a bundle says is ever imported or called: only `code` is."""
+    """Rebuild a bundle's model. Only `code` is imported or called, never a name in the bundle."""
     for role, data in files.items():
         if role.endswith(".onnx"):
             check_self_contained(data, f"the bundle's {role}")

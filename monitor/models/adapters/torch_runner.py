@@ -25,6 +25,8 @@ Layer = nn.Linear | nn.Conv2d
 
 
 class TorchRunner(Runner):
+    """Runs a torch module, and takes its features from the input of its class head."""
+
     def __init__(self, module: nn.Module, origin: Origin) -> None:
         super().__init__()
         self.module, self.origin = module, origin
@@ -34,7 +36,7 @@ class TorchRunner(Runner):
         return self.with_head(inputs)[0]
 
     def with_head(self, inputs: Tensor) -> tuple[Answer, Layer | None]:
-        """The class head is the last layer to run, if that has one output a score."""
+        """Return the answer and the class head: the last layer to run, if it fits the scores."""
         last: list[tuple[Layer, Tensor]] = []
 
         def note(layer: Layer, arguments: tuple[Tensor, ...]) -> None:
@@ -55,7 +57,8 @@ class TorchRunner(Runner):
     @torch.no_grad()
     def ready_on(self, device: torch.device, example: Tensor) -> Runner:
         plain, example = copy.deepcopy(self).to(device).eval(), example.to(device)
-        # Folding guesses the order of the layers, and channels-last breaks some uses of `view`.
+        # The fast copy is checked: folding batch norms guesses the order of the layers, and
+        # channels-last breaks some uses of `view`.
         with suppress(RuntimeError, AssertionError, AttributeError):
             fast = for_inference(self, device)
             if agree(plain(example).scores, fast(example).scores):
@@ -71,7 +74,7 @@ def layers(module: nn.Module) -> list[Layer]:
 
 
 def resize_head(head: Layer, outputs: int) -> None:
-    """In place, with new weights."""
+    """Give `head` this many outputs, in place, with new random weights."""
     head.weight = nn.Parameter(head.weight.new_empty(outputs, *head.weight.shape[1:]))
     if head.bias is not None:
         head.bias = nn.Parameter(head.bias.new_empty(outputs))

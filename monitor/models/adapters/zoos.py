@@ -1,4 +1,4 @@
-"""The architectures of timm and torchvision."""
+"""Opens models from timm and torchvision by name."""
 
 import logging
 import math
@@ -18,7 +18,7 @@ from monitor.models.pretrained import fetch_weights
 log = logging.getLogger(__name__)
 
 OPTIONS = {"in_chans", "img_size", "image_size", "aux_logits", "transform_input", "init_weights"}
-"""Others would let a bundle name files to read."""
+"""The only constructor options that are passed on. Others would let a bundle name files to read."""
 WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
 
 
@@ -64,7 +64,10 @@ def open_timm(name: str, request: Request) -> Opened:
 
 
 def _takes_grey(state: State, config: dict[str, Any]) -> bool:
-    """By the first layer's name: a file's order says nothing, and depthwise layers look grey."""
+    """Whether the weights are for one input channel.
+
+    The first layer is found by name: a file's order says nothing, and depthwise layers look grey.
+    """
     names = config.get("first_conv") or ()
     endings = tuple(f".{name}.weight" for name in ([names] if isinstance(names, str) else names))
     keys = [key for key in state if f".{key}".endswith(endings)]
@@ -86,7 +89,7 @@ def timm_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def open_torchvision(name: str, request: Request) -> Opened:
-    """`resnet50`, or with a version of its weights, `resnet50.IMAGENET1K_V1`."""
+    """Open a model named like `resnet50`, or with a weights version, `resnet50.IMAGENET1K_V1`."""
     import torchvision
 
     name, _, version = name.partition(".")
@@ -118,7 +121,7 @@ def open_torchvision(name: str, request: Request) -> Opened:
 
 
 def _check_name(library: str, name: str) -> None:
-    """Only registered names: timm would also take a hub repository or a folder."""
+    """Refuse a name that is not registered: timm would also take a hub repository or a folder."""
     if library == "timm":
         import timm
 

@@ -1,4 +1,8 @@
-"""Self-supervised tasks that are trained beside classification. One file a task."""
+"""Self-supervised tasks that are trained beside classification.
+
+To add one, subclass `Task` (`base.py`) in a file of its own. List it in `TASKS` below, and in the
+`--task` option in `monitor/cli/train.py`.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What a self-supervised task is."""
+"""The base class of self-supervised tasks, and their settings."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -12,22 +12,28 @@ from monitor.models.network import Outputs, projection_head
 
 @dataclass(frozen=True)
 class TaskSettings:
+    """What a task needs to know about one training run."""
+
     views: ViewSettings
     temperature: float
     width: int
-    """Of the backbone's features."""
+    """The width of the backbone's features."""
     images: int
-    """In the training set."""
+    """The number of images in the training set."""
     mixed_precision: bool = False
 
 
 class Task(nn.Module):
-    """It holds what only its loss needs. A step must not read a tensor's value: see `Replayed`."""
+    """A self-supervised loss that is trained beside classification.
+
+    It holds the modules and buffers that only its loss needs. A step must not read a tensor's value
+    on the CPU, because it may run as a CUDA graph: see `Replayed`.
+    """
 
     name: ClassVar[str]
     views: ClassVar[ViewSettings] = ViewSettings()
     temperature: ClassVar[float | None] = None
-    """None for a loss that has none."""
+    """The loss's default temperature, or None if it has none."""
     contrastive: ClassVar[bool] = True
     """Whether it trains the projection head. If not, that is fitted afterwards."""
 
@@ -40,9 +46,9 @@ class Task(nn.Module):
         return projection_head(width)
 
     def partners(self, images: Tensor, draws: Tensor) -> Tensor:
-        """What goes through the network after the images themselves."""
+        """Return a changed copy of each image, to go through the network with the originals."""
         return simclr_views(images, draws, self.settings.views)
 
     @abstractmethod
     def loss(self, network: nn.Module, inputs: Tensor, outputs: Outputs) -> Tensor:
-        """`inputs` are n images and then their partners, and `outputs` the network's for them."""
+        """Return the loss. `inputs` are n images and then their partners; `outputs` match them."""

@@ -15,7 +15,10 @@ HIDDEN_WIDTH = 512
 
 
 class _NormByHalf(nn.BatchNorm1d):
-    """Images and views apart. Together, telling the two apart would be enough to lower the loss."""
+    """Batch norm that treats a batch's images and its views separately.
+
+    If they were normalised together, telling images from views would be enough to lower the loss.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         normalise = super().forward
@@ -25,6 +28,8 @@ class _NormByHalf(nn.BatchNorm1d):
 
 
 class Byol(Task):
+    """The BYOL task: predict the momentum encoder's embedding of an image's partner."""
+
     name: ClassVar[str] = "byol"
     views: ClassVar[ViewSettings] = ViewSettings(
         jitter=(0.4, 0.4, 0.2, 0.1), blur_chance=0.1, solarize_chance=0.2
@@ -46,7 +51,7 @@ class Byol(Task):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        # The target's head too: these statistics are all that keeps the embeddings spread out.
+        # The target's head uses batch statistics too: only they stop the embeddings collapsing.
         for each in self.target_encoder.modules():
             if isinstance(each, _NormByHalf):
                 each.train(mode)

@@ -34,6 +34,8 @@ class _MoCo(Task):
 
 
 class MoCoV1(_MoCo):
+    """MoCo v1, with a linear projection head and no blur."""
+
     name: ClassVar[str] = "moco-v1"
     temperature: ClassVar[float] = 0.07
     views: ClassVar[ViewSettings] = ViewSettings(
@@ -46,6 +48,8 @@ class MoCoV1(_MoCo):
 
 
 class MoCoV2(_MoCo):
+    """MoCo v2, with a two-layer projection head, blur and a higher temperature."""
+
     name: ClassVar[str] = "moco-v2"
     temperature: ClassVar[float] = 0.2
     views: ClassVar[ViewSettings] = ViewSettings(min_crop_area=0.2, jitter=(0.4, 0.4, 0.4, 0.1))

@@ -7,17 +7,20 @@ import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.99
-"""The papers' 0.999 and 0.996 are for a hundred times our steps."""
+"""Lower than the papers' 0.999 and 0.996, which are for a hundred times as many steps."""
 
 
 class MomentumEncoder(nn.Module):
+    """A copy of the network whose weights are a moving average of the trained one's."""
+
     def __init__(self, network: nn.Module, mixed_precision: bool) -> None:
         super().__init__()
         self._mixed_precision = mixed_precision
         self.network = copy.deepcopy(network).requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> Self:
-        # Batch statistics would give a positive pair away. They follow as the weights do.
+        # Stays in eval mode, since batch statistics would give a positive pair away. Its running
+        # statistics are averaged from the leader's, like its weights.
         return self
 
     @torch.no_grad()

@@ -9,6 +9,8 @@ from monitor.models.tasks.base import Task
 
 
 class NoTask(Task):
+    """The empty task: it adds no partners and no loss, so training is on labels alone."""
+
     name: ClassVar[str] = "none"
     contrastive: ClassVar[bool] = False
 

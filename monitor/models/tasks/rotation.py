@@ -14,6 +14,8 @@ TURNS = 4
 
 
 class Rotation(Task):
+    """The rotation task: predict by how many quarter turns an image was rotated."""
+
     name: ClassVar[str] = "rotation"
     contrastive: ClassVar[bool] = False
 
@@ -22,8 +24,8 @@ class Rotation(Task):
         self.rotation_head = nn.Linear(settings.width, TURNS)
 
     def partners(self, images: Tensor, draws: Tensor) -> Tensor:
-        """Image i takes i quarter turns. Batches are shuffled, so that is a random number."""
-        # Unmoved, MNIST's digits give their turn away by how they are centred.
+        """Rotate image i by i quarter turns. Batches are shuffled, so its turn is random."""
+        # Nudged first, or MNIST's digits would give their turn away by how they are centred.
         moved, partners = nudged(images, draws[:, :3]), torch.empty_like(images)
         for turns in range(TURNS):
             partners[turns::TURNS] = turned(moved[turns::TURNS], turns)

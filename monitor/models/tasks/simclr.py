@@ -13,6 +13,8 @@ TEMPERATURE = 0.07
 
 
 class SimClr(Task):
+    """The SimCLR task: pick out an image's own view from the rest of the batch."""
+
     name: ClassVar[str] = "simclr"
     temperature: ClassVar[float] = TEMPERATURE
 
@@ -21,7 +23,7 @@ class SimClr(Task):
 
 
 def info_nce(embeddings: Tensor, temperature: float = TEMPERATURE) -> Tensor:
-    """InfoNCE over (2n, width) unit vectors, where rows i and n + i show the same image."""
+    """Return InfoNCE over (2n, width) unit vectors, where rows i and n + i show one image."""
     rows = torch.arange(len(embeddings), device=embeddings.device)
     similarity = (embeddings @ embeddings.T / temperature).masked_fill(
         rows[:, None] == rows, -torch.inf
