@@ -20,8 +20,8 @@ from benchmarks.accuracy.stages import Measurements, Stages
 from benchmarks.accuracy.suites import SEEDS, SUITES
 from monitor.bundle.bundle import Bundle
 from monitor.calibration.calibrate import calibrate
+from monitor.config.alert_rules import policy_for
 from monitor.config.settings import StreamSettings
-from monitor.daemon.outbox import policy_for
 from monitor.imaging.loading import Reading
 from monitor.imaging.look import MEASURES
 from monitor.inference.signals import Labelled, Signals

@@ -7,8 +7,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +19,7 @@ from monitor.backfill.dating import Dating
 from monitor.backfill.listing import list_all
 from monitor.backfill.run import Backfill
 from monitor.bundle.bundle import load_bundle
+from monitor.cluster.open_scorer import open_scorer
 from monitor.common.urls import redacted
 from monitor.config.settings import ModelSettings, Settings, StreamSettings
 from monitor.reporting.tables import table
@@ -127,14 +127,12 @@ def workers(bundle: Path, folder: Path) -> None:
     """One Dask worker against two, with one thread each, once they have loaded the bundle."""
     from distributed import LocalCluster
 
-    from monitor.cluster.coordinator import ClusterScorer
-
     items, rates = list_images([folder]), {}
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     for count in (1, 2):
         with LocalCluster(n_workers=count, **options) as cluster, TemporaryDirectory() as work:
             settings = Settings(scheduler=(address := cluster.scheduler_address))
-            with closing(ClusterScorer(settings, ModelSettings(bundle=bundle), 60)) as scorer:
+            with open_scorer(settings, ModelSettings(bundle=bundle), 60) as scorer:
                 list(scorer.measure(items[:128]))
                 running = backfill_seconds(f"{work}/m.db", scorer, folder, settings.thumbnails)
             whole = run_backfill("--bundle", bundle, "--scheduler", address, folder)[0]
@@ -146,10 +144,12 @@ def workers(bundle: Path, folder: Path) -> None:
     click.echo(table(("workers", "images/s", "with the command's start"), rows))
 
 
-class _Instant(Scorer):
+@dataclass
+class _InstantMeasurer:
     """Stands for a cluster of any size: it hands out measurements that were made beforehand."""
 
     made: list[Measured]
+    batch_size: int
 
     def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
         for item, image in zip(items, cycle(self.made)):
@@ -163,8 +163,9 @@ class _Instant(Scorer):
 @click.option("--images", default=20_000, show_default=True)
 def coordinator(bundle: Path, folder: Path, urls: tuple[str, ...], images: int) -> None:
     """All of a backfill but the workers' part: listing, sorting, estimates and the database."""
-    scorer = _Instant(load_bundle(bundle))
-    scorer.made = list(Scorer.measure(scorer, list_images([folder])[:500]))
+    local = Scorer(load_bundle(bundle))
+    made = list(local.measure(list_images([folder])[:500]))
+    scorer = Scorer(local.bundle, measurer=_InstantMeasurer(made, local.batch_size))
     with TemporaryDirectory() as work:
         archive = write_archive(folder, images, Path(work, "archive"))
         rows = [

@@ -15,9 +15,11 @@ from benchmarks.plain import plain_top1
 from monitor.bundle.bundle import load_bundle
 from monitor.cli import ALLOCATIONS_A_COLLECTION
 from monitor.config.settings import WindowSettings
+from monitor.inference.lanes import Lanes
 from monitor.inference.precision_audit import FIRST_IMAGES
 from monitor.reporting.tables import table
 from monitor.sources.files import file_item, find_images, list_images
+from monitor.windows.measurer import LocalMeasurer
 from monitor.windows.scorer import Scorer
 from monitor.windows.windower import split_into_windows
 
@@ -28,6 +30,11 @@ def our_top1(scorer: Scorer, folder: Path, limit: int) -> float:
     return statistics.mean(
         r.contrastive_accuracy for r in results if r.contrastive_accuracy is not None
     )
+
+
+def _lanes_of(scorer: Scorer) -> Lanes:
+    assert isinstance(scorer.measurer, LocalMeasurer)
+    return scorer.measurer.lanes
 
 
 def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
@@ -45,10 +52,10 @@ def race(bundle: Path, folder: Path, limit: int, rounds: int) -> str:
         list(scorers[name].measure(items[: 2 * FIRST_IMAGES]))
         starts[name] = starts["plain"] + time.perf_counter() - started
     ceilings = {
-        name: decoding + passes_seconds(each.lanes, items, preprocessing)
+        name: decoding + passes_seconds(_lanes_of(each), items, preprocessing)
         for name, each in scorers.items()
     }
-    device = scorers["fused"].device
+    device = _lanes_of(scorers["fused"]).device
     sides: dict[str, Callable[[], float]] = {
         "plain": lambda: plain_top1(loaded.classifier, folder, limit, device),
         **{name: partial(our_top1, each, folder, limit) for name, each in scorers.items()},

@@ -6,8 +6,8 @@ from sqlalchemy import insert, select
 
 from alerts.rules import Observation
 from benchmarks.interfaces.bench import Bench
+from monitor.config.alert_rules import policy_for
 from monitor.config.settings import StreamSettings, WindowSettings
-from monitor.daemon.outbox import policy_for
 from monitor.sources.files import list_images
 from monitor.windows.windower import split_into_windows
 from storage import alerting, history
