@@ -23,13 +23,14 @@ from storage.database import Database
 from tests.helpers import Daemon, figures, json_lines, monitor, write_digits
 from tests.servers import starters
 
-# Tests compare processes to five digits, and each would choose its precision by timing.
-# test_fast_path.py tests the default.
+# Commands that run once use fp32: tests compare their figures to five digits, and under the default
+# each process chooses its own precision by timing. Daemons use the default; see `start_daemon`.
 os.environ.setdefault("MONITOR_PRECISION", "fp32")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: needs an outside server or a browser")
+    config.addinivalue_line("markers", "fp32: its daemons must match other processes' figures")
 
 
 def pytest_itemcollected(item):
@@ -130,11 +131,18 @@ def incoming(tmp_path):
 
 
 @pytest.fixture
-def start_daemon(tmp_path):
+def start_daemon(request, tmp_path):
+    """Starts daemons at the default precision, as a user would.
+
+    They keep fp32 in a test that compares their figures with another process's, which is one that
+    uses `sample` or is marked `fp32`.
+    """
     daemons = []
+    compared = "sample" in request.fixturenames or request.node.get_closest_marker("fp32")
+    precision = {} if compared else {"MONITOR_PRECISION": None}
 
     def start(*arguments, serving=True, ready=True, environment=None):
-        daemons.append(Daemon(tmp_path, arguments, environment))
+        daemons.append(Daemon(tmp_path, arguments, precision | (environment or {})))
         if serving:
             daemons[-1].wait_until_serving(ready)
         return daemons[-1]

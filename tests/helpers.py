@@ -149,12 +149,16 @@ def kill_and_expect_no_orphan(process):
 
 
 class Daemon:
-    """`monitor run` as a process, on a port of its own choosing."""
+    """`monitor run` as a process, on a port of its own choosing.
+
+    `environment` is added to ours, and a value of None in it removes that variable.
+    """
 
     def __init__(self, folder, arguments, environment=None):
         self._log = folder / f"daemon-{time.monotonic_ns()}.log"
         command = [*MONITOR, "run", "--listen", "127.0.0.1:0", *map(str, arguments)]
-        environment = os.environ | (environment or {})
+        merged = {**os.environ, **(environment or {})}
+        environment = {name: value for name, value in merged.items() if value is not None}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, cwd=folder, stderr=log, env=environment, start_new_session=True

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from tests.helpers import (
@@ -35,6 +36,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
     assert receiver.messages[0]["estimated_accuracy"] == daemon.metric("estimated_accuracy_ratio")
     assert daemon.stop() == 0
     assert "FIRING accuracy_drop on default/default" in daemon.log
+    assert "scoring on cpu (OpenVINO" in daemon.log
     assert "s3cret" not in daemon.log
     assert json_lines("status", "--db", db, "--json")[0]["firing"] == [
         "accuracy_below",
@@ -65,6 +67,7 @@ def test_the_gauge_counts_a_notification_at_once_and_a_stop_delivers_all(watch, 
     assert set(receiver.events()) == {("accuracy_drop", "firing"), ("accuracy_below", "firing")}
 
 
+@pytest.mark.fp32
 def test_estimate_run_and_backfill_agree(watch, bundle, incoming, db):
     daemon = watch("--window", 100)
     (incoming / "00000-broken.png").write_bytes(b"junk")
@@ -137,6 +140,19 @@ def test_more_files_than_the_kernel_queues_and_a_kill_lose_and_double_nothing(wa
     daemon.wait_for_metric("backlog_images", 0)
     assert daemon.stop(signal.SIGINT) == 0
     assert sum(window["images"] for window in json_lines("export", "--db", db)) == 20_000
+
+
+def test_reloads_leave_no_threads_behind(watch, incoming):
+    daemon, reloads, threads = watch("--window", 50), 10, []
+    for done in range(1, reloads + 1):
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_for(lambda done=done: daemon.log.count("Reloaded") == done)
+        write_digits(incoming, 50, start=50 * done)
+        daemon.wait_for_scored(50 * done)
+        threads.append(psutil.Process(daemon.process.pid).num_threads())
+    assert "scoring on cpu (OpenVINO" in daemon.log
+    # Pools grow by a thread or two by chance. A leak of one thread a reload would add seven.
+    assert min(threads[-3:]) <= min(threads[:3]) + 3, threads
 
 
 def test_a_missing_root_is_not_ready_until_it_returns(watch, incoming):

@@ -94,6 +94,7 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
 
     assert (rows(tables.ledger), rows(tables.windows)) == (images, images // WINDOW)
     assert "Traceback" not in daemon.log
+    assert "scoring on cpu (OpenVINO" in daemon.log
     # The pools of connections and threads fill as chance has it. A leak of one a window is more.
     assert last.handles <= second.handles + 24
     assert last.threads <= second.threads + 8
