@@ -9,7 +9,7 @@ from storage import alerting, history
 from storage.records import AlertState, Stream, WindowResult
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Snapshot:
     stream: Stream
     last_window: WindowResult | None

@@ -2,9 +2,11 @@
 
 from prometheus_client import Histogram
 
+from monitor.reporting import metrics
+
 STAGE_SECONDS = Histogram(
-    "monitor_stage_seconds",
-    "Time for one turn of a stage.",
+    metrics.STAGE_SECONDS.name,
+    metrics.STAGE_SECONDS.help,
     ["stage"],
     buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30),
     registry=None,

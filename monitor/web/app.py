@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
-from prometheus_client.exposition import generate_latest
+from prometheus_client import disable_created_metrics
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,7 +11,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from monitor.common.errors import presentable
-from monitor.reporting.stage_timings import STAGE_SECONDS
 from monitor.sources.item import printable
 from monitor.web.access import Guard, refusal
 from monitor.web.api import Api
@@ -30,13 +28,9 @@ PAGE_HEADERS = {
 
 def build_app(daemon: Served) -> ASGIApp:
     disable_created_metrics()
-    registry = CollectorRegistry()
-    registry.register(STAGE_SECONDS)
-    ProcessCollector(registry=registry)
 
     async def metrics(request: Request) -> Response:
-        text = exposition(daemon.report()) + generate_latest(registry)
-        return Response(text, media_type=MEDIA_TYPE)
+        return Response(exposition(daemon.report()), media_type=MEDIA_TYPE)
 
     async def healthz(request: Request) -> Response:
         return _verdict(["scoring is stuck"] if daemon.report().stuck else [])

@@ -1,14 +1,19 @@
 """The text of /metrics, as another library and Prometheus itself read it."""
 
+import io
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
+from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.reporting import openmetrics
 from monitor.reporting.snapshot import Snapshot
-from monitor.web.metrics import exposition
+from monitor.web.metrics import BUILD, exposition
 from monitor.web.report import Report, StreamReport
-from storage.records import AlertState, Stream
+from storage import history
+from storage.records import AlertState, LabelResult, Stream
 from tests.helpers import program, window_result
 
 NAMES = ("dock é", 'a "b", \\n {c}\\')
@@ -39,3 +44,39 @@ def test_each_scrape_shows_the_present():
     assert {"monitor_ready 0.0", f"monitor_source_up{labels} 0.0"} <= set(scrape(first, "gone"))
     second = replace(first, last_estimate=window_result(0.25))
     assert f"monitor_estimated_accuracy_ratio{labels} 0.25" in scrape(second, None)
+
+
+def test_a_whole_scrape():
+    window, alerts = window_result(0.5, reach=0.25), {"no_data": AlertState(announced=True)}
+    busy = Snapshot(Stream(1, "m", "busy", "", 2, 900, 3, 4, 5), window, window, alerts)
+    new = Snapshot(Stream(2, "m", "new", "", 0, 0, 0, 0, 0), None, None, {})
+    report = Report(
+        [StreamReport(busy, 0.9, 7, None), StreamReport(new, 0.9, 0, "gone")],
+        pending_notifications={"log": 1},
+        rejected_notifications={"log": 2},
+        label_results={1: LabelResult(60, 0.6, 0, 50, 0.7, 0.5, 0.65, 0.55, 0.75)},
+        bundles={"m": "abc"},
+    )
+    text = exposition(report).decode()
+    for name, version in BUILD.items():
+        text = text.replace(f'{name}="{version}"', f'{name}="X"')
+    own, _, rest = text.partition("# HELP monitor_stage_seconds")
+    assert own == Path(__file__).with_name("scrape.txt").read_text()
+    assert "# TYPE monitor_stage_seconds histogram" in rest
+    assert "process_cpu_seconds_total" in rest
+
+
+def test_an_export_in_many_chunks_is_one_document(database, monkeypatch):
+    monkeypatch.setattr(openmetrics, "SAMPLES_AT_ONCE", 2)
+    out = io.StringIO()
+    with database.writing() as connection:
+        for name in NAMES:
+            stream = history.ensure_stream(connection, "m", name)
+            for estimate in (0.5, None, 0.6, 0.7):
+                history.add_window(connection, stream, window_result(estimate), [])
+        openmetrics.write_gauges(connection, out)
+    families = list(openmetrics_parser.text_string_to_metric_families(out.getvalue()))
+    assert len(families) == 4
+    assert [(each.labels["stream"], each.value) for each in families[0].samples] == [
+        (name, estimate) for name in sorted(NAMES) for estimate in (0.5, 0.6, 0.7)
+    ]
