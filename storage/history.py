@@ -7,12 +7,12 @@ from dataclasses import fields
 from sqlalchemy import Connection, insert, select, update
 
 from storage.browsing import add_thumbnails, latest
-from storage.bulk import insert_rows
 from storage.records import ImageResult, Stream, Thumbnail, WindowResult
 from storage.tables import images, streams, windows
 
 _RESULTS = select(*(windows.c[column.name] for column in fields(WindowResult)))
 _NEW_WINDOW = insert(windows).returning(windows.c.id)
+_NEW_IMAGES = insert(images)
 
 
 def ensure_stream(
@@ -47,8 +47,12 @@ def add_window(
     window_id = connection.execute(
         _NEW_WINDOW, {"stream_id": stream.id, **vars(result)}
     ).scalar_one()
-    placed = [(window_id, position, *row) for position, row in enumerate(rows)]
-    insert_rows(connection, images, ("window_id", "position", *ImageResult._fields), placed)
+    if rows:
+        placed = [
+            dict(zip(ImageResult._fields, row, strict=True), window_id=window_id, position=position)
+            for position, row in enumerate(rows)
+        ]
+        connection.execute(_NEW_IMAGES, placed)
     add_thumbnails(connection, window_id, thumbnails)
     return add_to_totals(
         connection, stream, windows=1, scored=result.images, unreadable=result.unreadable

@@ -2,31 +2,41 @@
 
 import hashlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, delete, select, tuple_
+from sqlalchemy import Connection, Select, Table, bindparam, delete, select, tuple_
 
-from storage.bulk import insert_rows, rows_by_hash
 from storage.records import LedgerEntry, Stream
 from storage.tables import ledger
+from storage.upsert import upsert
 
-_ENTRIES = "SELECT key_hash, stamp, digest, size, readable, forget_at FROM ledger"
-_WRITTEN = ("stream_id", "key_hash", "recorded_at", *LedgerEntry._fields)
+HASHES_PER_QUERY = 1000
 
 
 def look_up(connection: Connection, stream: Stream, keys: Sequence[str]) -> dict[str, LedgerEntry]:
     key_of = {key_hash(key): key for key in keys}
-    rows = rows_by_hash(connection, _ENTRIES, stream.id, list(key_of))
-    return {
-        key_of[hashed]: LedgerEntry(stamp, digest, size, bool(readable), forget_at)
-        for hashed, stamp, digest, size, readable, forget_at in rows
-    }
+    rows = rows_by_hash(connection, ledger, LedgerEntry._fields, stream, list(key_of))
+    return {key_of[row[0]]: LedgerEntry._make(row[1:]) for row in rows}
 
 
 def record(connection: Connection, stream: Stream, entries: Mapping[str, LedgerEntry]) -> None:
     now = int(time.time())
-    rows = [(stream.id, key_hash(key), now, *entry) for key, entry in entries.items()]
-    insert_rows(connection, ledger, _WRITTEN, rows, replacing=True)
+    rows = [
+        {
+            "stream_id": stream.id,
+            "key_hash": key_hash(key),
+            "recorded_at": now,
+            "stamp": entry.stamp,
+            "digest": entry.digest,
+            "size": entry.size,
+            "readable": entry.readable,
+            "forget_at": entry.forget_at,
+        }
+        for key, entry in entries.items()
+    ]
+    upsert(connection, ledger, rows)
 
 
 def forget(connection: Connection, now: float, most: int) -> int:
@@ -39,3 +49,24 @@ def forget(connection: Connection, now: float, most: int) -> int:
 
 def key_hash(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:16]
+
+
+def rows_by_hash(
+    connection: Connection,
+    table: Table,
+    columns: tuple[str, ...],
+    stream: Stream,
+    hashes: Sequence[bytes],
+) -> Iterator[Sequence[Any]]:
+    """Yields `key_hash` and these columns, for the stream's rows that have one of the hashes."""
+    for start in range(0, len(hashes), HASHES_PER_QUERY):
+        values = {"stream": stream.id, "hashes": hashes[start : start + HASHES_PER_QUERY]}
+        yield from connection.execute(_by_hash(table, columns), values).all()
+
+
+@cache
+def _by_hash(table: Table, columns: tuple[str, ...]) -> Select[Any]:
+    return select(table.c.key_hash, *(table.c[name] for name in columns)).where(
+        table.c.stream_id == bindparam("stream"),
+        table.c.key_hash.in_(bindparam("hashes", expanding=True)),
+    )

@@ -3,27 +3,27 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
-from storage.bulk import ROWS_PER_STATEMENT, insert_rows, rows_by_hash
-from storage.ledger import key_hash, look_up
+from storage.ledger import key_hash, look_up, rows_by_hash
 from storage.records import Spooled, Stream
 from storage.tables import spool
 
-SMALL_BYTES = 4096
+_NEW_IMAGES = insert(spool)
 
 
 def add(connection: Connection, stream: Stream, images: Mapping[str, Spooled]) -> list[Spooled]:
     """Takes images by identity. Returns those that were neither spooled nor consumed before."""
     consumed = look_up(connection, stream, list(images))
     new = {key_hash(name): image for name, image in images.items() if name not in consumed}
-    for (digest,) in rows_by_hash(connection, "SELECT key_hash FROM spool", stream.id, list(new)):
+    for (digest,) in rows_by_hash(connection, spool, (), stream, list(new)):
         del new[digest]
-    rows = [(stream.id, digest, len(image.data), *image) for digest, image in new.items()]
-    # The driver keeps a copy of a statement's values, which must not be many large images.
-    large = any(len(image.data) > SMALL_BYTES for image in new.values())
-    columns = ("stream_id", "key_hash", "size", *Spooled._fields)
-    insert_rows(connection, spool, columns, rows, at_once=1 if large else ROWS_PER_STATEMENT)
+    rows = [
+        {"stream_id": stream.id, "key_hash": digest, "size": len(image.data), **image._asdict()}
+        for digest, image in new.items()
+    ]
+    if rows:
+        connection.execute(_NEW_IMAGES, rows)
     return list(new.values())
 
 
