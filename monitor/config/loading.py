@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.common.errors import MonitorError, describe_invalid
-from monitor.config.environment import apply_environment
 from monitor.config.settings import DEFAULT_NAME, SOURCE_KEYS, WINDOW_KEYS, Settings, code_from
 from storage.database import locate
 
 DEFAULT_CONFIG = Path("monitor.toml")
+VARIABLE_PREFIX = "MONITOR_"
 Table = dict[str, Any]
 
 
@@ -56,7 +56,7 @@ def load_settings(flags: Flags) -> Settings:
     )
     document = _read(path) if path else {}
     folder = path.parent if path else Path()
-    variables = apply_environment(document, os.environ)
+    variables = _apply_variables(document)
     # These are checked before the flags join, so that a complaint names where the bad value is.
     place = locate(database := _validate(document, folder, path, variables).db)
     in_file = isinstance(place, Path) and "MONITOR_DB" not in variables
@@ -94,6 +94,15 @@ def load_settings(flags: Flags) -> Settings:
     return _validate(document, folder, "the command line", {})
 
 
+def _apply_variables(document: Table) -> dict[str, str]:
+    if not (names := [name for name in os.environ if name.startswith(VARIABLE_PREFIX)]):
+        return {}
+    # Imported only when needed: pydantic-settings adds about 15 ms to a command's start.
+    from monitor.config.environment import apply_environment
+
+    return apply_environment(document, VARIABLE_PREFIX, names)
+
+
 def _read(path: Path) -> Table:
     try:
         return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
@@ -121,8 +130,8 @@ def _validate(
         return Settings.model_validate(document, context={"folder": folder})
     except ValidationError as error:
         at = {each["loc"][:1] for each in error.errors()}
-        suspects = [origin, *(name for name, key in variables.items() if at & {(), (key,)})]
-        named = ", ".join(map(str, filter(None, suspects)))
+        origins = [origin, *(name for name, key in variables.items() if at & {(), (key,)})]
+        named = ", ".join(map(str, filter(None, origins)))
         raise MonitorError(f"{named}: {describe_invalid(error)}") from error
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from monitor.common.errors import MonitorError
+from monitor.config.alert_rules import policy_for
 from monitor.config.loading import Flags, load_settings
 from monitor.config.settings import WindowSettings
-from monitor.daemon.outbox import policy_for
 from tests.helpers import ROOT
 
 MODEL = '\n[models.m]\nbundle = "b"\n[models.m.streams.s]\nwatch = "in"\n'
@@ -136,3 +136,32 @@ def test_the_examples_are_valid(load):
     )
     for text in (*documented, (ROOT / "deploy/monitor.toml").read_text()):
         assert load(text).models
+
+
+def test_empty_and_foreign_variables_are_ignored(load, monkeypatch):
+    without = load(MODEL)
+    for name in ("MONITOR_DB", "MONITOR_WINDOW__SIZE"):
+        monkeypatch.setenv(name, "")
+    for name in ("MONITOR_SERVICE_HOST", "MONITOR_WINDOWS__SIZE", "monitor_device"):
+        monkeypatch.setenv(name, "1")
+    assert load(MODEL) == without
+
+
+def test_variables_can_switch_a_table_on_and_fill_it(load, monkeypatch):
+    monkeypatch.setenv("MONITOR_MODELS__M__STREAMS__T__HTTP__SPOOL", "1000")
+    monkeypatch.setenv("MONITOR_MODELS__M__STREAMS__T__HTTP", "true")
+    monkeypatch.setenv("MONITOR_MODELS__M__BUNDLE", "2024")
+    monkeypatch.setenv("MONITOR_LISTEN", "[::1]:80")
+    settings = load(MODEL)
+    model = settings.models["m"]
+    assert (model.streams["t"].http.spool, model.bundle.name) == (1000, "2024")
+    assert settings.listen == ("::1", 80)
+
+
+@pytest.mark.parametrize(
+    "name", ["MONITOR_WINDOW", "MONITOR_WINDOW__SIZE", "MONITOR_WINDOW__SISE", "MONITOR_DB__URL"]
+)
+def test_a_bad_variable_is_named(load, monkeypatch, name):
+    monkeypatch.setenv(name, "many")
+    with pytest.raises(MonitorError, match=f"{name}: "):
+        load('db = "x.db"' + MODEL)
