@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from alerts.rules import SUMMARY_GIVES_ESTIMATE
+from alerts.transitions import TURNED_OFF
 from storage.records import AlertState, Stream, WindowResult, iso_time
 
 Message = dict[str, Any]
@@ -29,7 +31,8 @@ def compose(
     status = "firing" if state.firing else "resolved"
     since = iso_time(now if state.since is None else state.since)
     lines = [f"{status.upper()} {rule} on {stream.model}/{stream.stream}: {state.summary}"]
-    if window and window.estimated_accuracy is not None and "interval" not in state.summary:
+    already_given = rule in SUMMARY_GIVES_ESTIMATE and state.summary != TURNED_OFF
+    if window and window.estimated_accuracy is not None and not already_given:
         lines.append(
             f"Estimated accuracy: {window.estimated_accuracy:.1%} (90% interval {window.lower:.1%} "
             f"to {window.upper:.1%}); the reference is {window.reference_accuracy:.1%}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, Protocol
 
-from storage.records import WindowResult
+from storage.records import WindowResult, is_frozen
 
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
@@ -160,11 +160,6 @@ class FrozenFeed:
         return Verdict(level, f"{distinct} of {images} images are distinct")
 
 
-def is_frozen(window: WindowResult) -> bool:
-    """95% one frame, so that a glitch hides nothing, or a camera that swaps two stale buffers."""
-    return window.effective_images < 1.11 or window.distinct_images <= 2
-
-
 @dataclass(frozen=True)
 class Unreadable:
     name: ClassVar[str] = "unreadable"
@@ -220,3 +215,7 @@ class Backlog:
         if now < self.least or start > middle > now:
             return Verdict(Level.CLEAR, "scoring is catching up")
         return None
+
+
+SUMMARY_GIVES_ESTIMATE = frozenset({AccuracyBelow.name, AccuracyDrop.name, Decline.name})
+"""Rules whose summaries state the estimate and its interval. Other rules' messages add a line."""

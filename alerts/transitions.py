@@ -7,6 +7,8 @@ from alerts.rules import Level, Observation, Rule, Verdict
 from storage.records import AlertState
 
 States = Mapping[str, AlertState]
+TURNED_OFF = "the rule was turned off"
+"""The summary of an alert that resolves because its rule left the config."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Policy:
             advanced[rule.name] = self._step(state, verdict, now) if verdict else state
         for name, state in states.items():
             if name not in advanced and state.announced:
-                advanced[name] = replace(state, firing=False, summary="the rule was turned off")
+                advanced[name] = replace(state, firing=False, summary=TURNED_OFF)
         return advanced
 
     def _step(self, state: AlertState, verdict: Verdict, now: float) -> AlertState:

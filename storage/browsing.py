@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select
 
-from storage.records import Stream, Thumbnail, WindowResult
+from storage.records import Stream, Thumbnail, WindowResult, is_frozen
 from storage.tables import images, thumbnails, windows
 
 _STORED = select(
@@ -69,7 +69,7 @@ def healthy_before(
         windows.c.last_image_at <= later.result.last_image_at,
         windows.c.id != later.id,
         windows.c.estimated_accuracy >= windows.c.reference_accuracy - margin,
-        windows.c.effective_images >= 10,
+        ~is_frozen(windows.c),
     )
     query = query.order_by(windows.c.last_image_at.desc()).limit(most)
     return [each.result for each in _fetch(connection, query)]

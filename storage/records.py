@@ -5,7 +5,9 @@ Times are seconds since the epoch, so they are UTC. Accuracies are ratios from 0
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
+
+from sqlalchemy import ColumnCollection, ColumnElement
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,19 @@ class WindowResult:
     first_image_at: float
     last_image_at: float
     scored_at: float
+
+
+@overload
+def is_frozen(window: WindowResult) -> bool: ...
+@overload
+def is_frozen(window: ColumnCollection[str, Any]) -> ColumnElement[bool]: ...
+def is_frozen(window: Any) -> Any:
+    """Whether the window shows a stuck camera. Given `windows.c`, the same test in SQL.
+
+    Either 95% of it is one frame, so that a glitch does not hide a freeze, or it has at most two
+    frames, as when a camera swaps two stale buffers.
+    """
+    return (window.effective_images < 1.11) | (window.distinct_images <= 2)
 
 
 class ImageResult(NamedTuple):

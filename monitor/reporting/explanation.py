@@ -5,11 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from alerts.rules import is_frozen
 from monitor.imaging.look import changes
 from storage import browsing, bundles
 from storage.browsing import StoredWindow
-from storage.records import WindowResult
+from storage.records import WindowResult, is_frozen
 
 HEALTHY_MARGIN, HEALTHY_WINDOWS = 0.025, 5
 MIN_CLASS_IMAGES, MIN_FALL, MAX_FALLEN = 5, 0.05, 3

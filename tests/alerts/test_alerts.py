@@ -2,6 +2,7 @@ import pytest
 
 from alerts.channels.webhook import WebhookChannel
 from alerts.delivery import Courier
+from alerts.message import Why, compose
 from alerts.rules import (
     AccuracyBelow,
     AccuracyDrop,
@@ -14,11 +15,11 @@ from alerts.rules import (
     Unreadable,
 )
 from alerts.transitions import Policy, announce
-from monitor.daemon.backlog_trend import Trend
+from monitor.daemon.backlog_trend import BacklogTrend
 from monitor.daemon.outbox import Outbox
-from storage import alerting, history
+from storage import alerting, browsing, history
 from storage.database import StorageError
-from storage.records import AlertState
+from storage.records import AlertState, Stream, is_frozen
 from tests.helpers import free_port
 from tests.helpers import window_result as window
 
@@ -137,7 +138,7 @@ def test_noise_and_one_wild_window_are_no_decline():
 
 def test_a_backlog_fires_while_it_grows_and_not_for_a_burst_that_drains():
     def trace(*backlogs):
-        trend = Trend(10)
+        trend = BacklogTrend(10)
         seen = (Observation(None, backlog=trend.see(*each)) for each in enumerate(backlogs))
         return firing(Backlog(10), *seen)
 
@@ -214,3 +215,39 @@ def test_a_change_that_is_stored_again_is_told_once(database):
             outbox.store(connection, stream, states, catching_up=False)
         (message,) = alerting.past_messages(connection, stream, "log", 9)
         assert alerting.firing_messages(connection, [stream.id]) == [message]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        DROP,
+        AccuracyBelow(0.8),
+        Decline(0.02),
+        OutOfRange(),
+        FrozenFeed(),
+        Unreadable(0.1),
+        NoData(1),
+    ],
+)
+def test_a_message_gives_the_estimate_once_even_when_its_rule_is_turned_off(rule):
+    low, stream = window(0.5), Stream(1, "m", "s", "", 0, 0, 0, 0, 0)
+    judged = AlertState(announced=True, summary=rule.judge(Observation(low)).summary)
+    turned_off = Policy([], 2).advance({rule.name: judged}, Observation(None), 0)[rule.name]
+    for state in (judged, turned_off):
+        assert compose(stream, rule.name, state, low, Why(""), 0)["text"].count("90% interval") == 1
+
+
+@pytest.mark.parametrize(
+    ("effective", "distinct", "frozen"), [(1.1, 9, True), (2, 2, True), (1.2, 9, False)]
+)
+def test_the_rules_and_the_explanation_agree_on_what_is_frozen(
+    database, effective, distinct, frozen
+):
+    earlier = window(effective_images=effective, distinct_images=distinct)
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "s")
+        for each in (earlier, window(0.5)):
+            history.add_window(connection, stream, each, [])
+        healthy = browsing.healthy_before(connection, browsing.latest(connection, stream), 0.1, 5)
+    assert is_frozen(earlier) is frozen
+    assert healthy == ([] if frozen else [earlier])
