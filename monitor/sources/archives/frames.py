@@ -20,7 +20,7 @@ from monitor.sources.item import UnreadableImage
 # FFmpeg goes by content, and a playlist under a video's name would have it open other things.
 FILE_FORMATS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg"}
 NEAR_SECONDS = 10
-"""Up to this far ahead, decoding on is cheaper than seeking."""
+"""For a frame up to this far ahead, decoding forward is cheaper than seeking."""
 MAX_IDLE_READERS = 8
 MAX_FRAME_PIXELS = 8192 * 8192
 DECODER_LIMITS = {"max_pixels": str(MAX_FRAME_PIXELS)}
@@ -28,24 +28,26 @@ DECODER_LIMITS = {"max_pixels": str(MAX_FRAME_PIXELS)}
 
 
 def reason_for(error: av.FFmpegError) -> str:
-    """Not its own text, which holds the URL. A frame that is too large is only an EINVAL."""
+    """Describes an error without its URL. FFmpeg reports an oversized frame as a plain EINVAL."""
     limit = f", or a frame over the limit of {MAX_FRAME_PIXELS:,} pixels"
     return f"{error.strerror}{limit if error.errno == errno.EINVAL else ''}"
 
 
 def as_image(frame: av.VideoFrame) -> bytes:
-    """Upright, as PPM: nothing is lost, and nothing is spent on compression."""
+    """Encodes a frame, turned upright, as PPM, which is lossless and costs no compression."""
     pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
     return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
 
 
 def slot(seconds: float | Fraction, fps: float) -> int:
-    """The first frame in each slot is the one that is scored."""
+    """Numbers the stretches of 1 / `fps` seconds. The first frame of each is scored."""
     return math.floor(seconds * fps + 1e-6)
 
 
 @dataclass(slots=True)
 class Frame(Timed):
+    """One frame of a video file."""
+
     tick: int = 0
     """Its timestamp, in the video's own units."""
 
@@ -55,7 +57,10 @@ class Frame(Timed):
 
 
 def frames(video: StoredItem, fps: float) -> Iterator[Frame]:
-    """Without decoding. A file's time is taken as its end. Raises `UnreadableImage`."""
+    """Lists the frames to score, without decoding them. Raises `UnreadableImage`.
+
+    The file's modification time is taken as the time of its last frame.
+    """
     ticks: list[int] = []
     with _opened(video.place) as container:
         stream, began = container.streams.video[0], _creation_time(container)
@@ -117,7 +122,6 @@ def _opened(place: Place) -> Iterator[InputContainer]:
             "r",
             options=DECODER_LIMITS,
             container_options=FILE_FORMATS,
-            metadata_errors="replace",
         ) as container,
     ):
         if not container.streams.video:
