@@ -1,7 +1,6 @@
 """A stream with a real source and database, stepped by the test."""
 
 import time
-from functools import partial
 
 from sqlalchemy import select
 
@@ -11,8 +10,8 @@ from monitor.backfill.run import Backfill
 from monitor.config.settings import StreamSettings
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.pipeline import Pipeline, Shared
-from monitor.daemon.sources import open_source
 from monitor.sources.archives.containers import Opener
+from monitor.sources.live.kinds import kind_of
 from monitor.sources.live.watch import QUIET_SECONDS
 from storage import bundles, history, tables
 from tests.helpers import wait_for
@@ -36,7 +35,7 @@ class Driver:
             bundles.save(connection, scorer.facts)
             stream = history.ensure_stream(connection, "m", "s")
         shared = Shared(database, Outbox(["log"], "http://localhost/"), 12)
-        source = partial(open_source, settings, database, stream)
+        source = kind_of("m/s", settings).open
         self.pipeline = Pipeline(shared, stream, scorer, settings, source)
         self.source = self.pipeline.source
 

@@ -19,6 +19,8 @@ CREATE TABLE queued (stream TEXT, folder BLOB, made_at REAL, name BLOB, item BLO
 
 
 class Catalogue:
+    """A temporary SQLite list of a backfill's images, which can be read back in time order."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._kinds: list[type[Item]] = []
@@ -26,7 +28,7 @@ class Catalogue:
         connection.executescript(SCHEMA)
 
     def add(self, images: Iterable[tuple[str, Item]]) -> None:
-        """Each with the name of its stream."""
+        """Adds images, each with the name of its stream."""
         rows = ((stream, _name(item.key), self._packed(item)) for stream, item in images)
         self._connection.executemany("INSERT INTO listed VALUES (?, ?, ?)", rows)
 
@@ -36,7 +38,7 @@ class Catalogue:
         return [stream for (stream,) in self._connection.execute(query)]
 
     def listed(self, stream: str) -> Iterator[Item]:
-        """Each key once. Of a name that is twice in a tar, the later wins, as in unpacking."""
+        """Yields each key once. If a tar has a name twice, the later wins, as in unpacking."""
         query = "SELECT item, max(rowid) FROM listed WHERE stream = ? GROUP BY name"
         return (self._unpacked(item) for item, _ in self._connection.execute(query, [stream]))
 
@@ -53,7 +55,7 @@ class Catalogue:
         return (self._unpacked(item) for (item,) in self._connection.execute(query, [stream]))
 
     def _packed(self, item: Item) -> bytes:
-        """Its values alone: pickling the item itself takes several times as long."""
+        """Pickles only the item's values. Pickling the item takes several times as long."""
         if (kind := type(item)) not in self._kinds:
             self._kinds.append(kind)
             self._fields.append([each.name for each in fields(kind)])

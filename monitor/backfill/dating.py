@@ -19,11 +19,11 @@ FIELDS = {
     **{"z": r"Z|[+-]\d\d:?\d\d", "s": r"\d{10}(?:\d{3}|\.\d+)?"},
 }
 CLOSE_SECONDS = 600
-"""A file written this near to one reading of a repeated hour was made at that one."""
+"""A time in the hour that a clock change repeats is settled by an mtime this close to it."""
 
 
 class PathPattern:
-    """strftime fields anywhere in a path. `*` is any text within one name."""
+    """A pattern that reads a time from a path: strftime fields, and `*` within one name."""
 
     def __init__(self, pattern: str) -> None:
         parts = re.findall(r"%.?|[^%]", pattern)
@@ -48,7 +48,7 @@ class PathPattern:
         self._expression = re.compile(f"(?={start}{''.join(pieces)})")
 
     def find(self, path: str) -> datetime | float | None:
-        """The last match: a file's own name says more than its folder's."""
+        """Returns the last match in the path, so that a file's name wins over its folder's."""
         for values in reversed([each.groups() for each in self._expression.finditer(path)]):
             if self._fields == ["%s"]:
                 return float(values[0]) / (1000 if values[0].isdecimal() and values[0][10:] else 1)
@@ -58,6 +58,8 @@ class PathPattern:
 
 
 class Dating:
+    """Gives each archived image its time, from its mtime, its EXIF data or its path."""
+
     def __init__(
         self,
         ways: Sequence[str] = ("mtime",),
@@ -74,7 +76,7 @@ class Dating:
         self.reads_images = "exif" in self._ways
 
     def time_of(self, item: Item) -> float | None:
-        """None if that is outside the range."""
+        """Returns when the image was made, or None if that is outside the range."""
         readings = self._readings(item)
         if not any(self.since <= each < self.until for each in readings):
             return None

@@ -26,7 +26,7 @@ def check_paths(paths: Sequence[str]) -> None:
 
 
 def list_all(paths: Sequence[str], opener: Opener) -> Iterator[tuple[str, Item]]:
-    """Each with the name of its subfolder, or "" for none. An archive counts as a folder."""
+    """Yields each image with its subfolder's name, or "". An archive counts as a folder."""
     for path in paths:
         if "://" in path:
             root = redacted(path).rstrip("/")

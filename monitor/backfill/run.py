@@ -1,4 +1,4 @@
-"""List, date, sort, score, store. Each window is committed whole, so a run can resume."""
+"""Runs a backfill. Each window is committed whole, so an interrupted run can resume."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from monitor.config.settings import StreamSettings, check_name
 from monitor.imaging.loading import REMOTE_READERS
 from monitor.sources.item import Item, printable
 from monitor.sources.sampling import is_drawn
-from monitor.windows.ledger import Ledger
+from monitor.windows.ledger import Ledger, entries_of, store_window
 from monitor.windows.likely_wrong import likely_wrong
 from monitor.windows.scorer import Scorer
 from monitor.windows.windower import split_into_windows
@@ -28,17 +28,21 @@ CHUNK = 2000
 
 @dataclass
 class Added:
+    """What a backfill added to one stream's history."""
+
     stream: Stream
     windows: int = 0
     scored: int = 0
     unreadable: int = 0
     queued: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
-    """By reason."""
+    """How many images were not scored, by reason."""
 
 
 @dataclass(frozen=True)
 class Backfill:
+    """One backfill: it lists, dates and sorts the images, and scores and stores their windows."""
+
     database: Database
     scorer: Scorer
     model: str
@@ -58,15 +62,13 @@ class Backfill:
                     bundle = self.scorer.bundle.id
                     stream = history.ensure_stream(connection, self.model, name, bundle)
                 claims.enter_context(self.database.claim(stream))
-                runs.append((Added(stream), Ledger(self.database, stream)))
-                self._queue(catalogue, *runs[-1])
-            with progress_bar(
-                "Backfilling", sum(added.queued for added, _ in runs), "image"
-            ) as bar:
-                for added, consumption in runs:
-                    for images_done in self._score(catalogue, added, consumption):
+                runs.append(Added(stream))
+                self._queue(catalogue, runs[-1])
+            with progress_bar("Backfilling", sum(added.queued for added in runs), "image") as bar:
+                for added in runs:
+                    for images_done in self._score(catalogue, added):
                         bar.update(images_done)
-        return [added for added, _ in runs]
+        return runs
 
     def _with_streams(self, images: Iterable[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
         names: dict[str, str] = {}
@@ -86,12 +88,12 @@ class Backfill:
         except ValueError as error:
             raise MonitorError(f"a subfolder cannot name a stream: {error}") from error
 
-    def _queue(self, catalogue: Catalogue, added: Added, consumption: Ledger) -> None:
-        name = added.stream.stream
+    def _queue(self, catalogue: Catalogue, added: Added) -> None:
+        name, ledger = added.stream.stream, Ledger(self.database, added.stream)
         with progress_bar("Sorting", 0, "image", delay=2) as bar:
             for listed in in_chunks(catalogue.listed(name), CHUNK):
                 drawn = [item for item in listed if is_drawn(item.key, self.settings.sample)]
-                new = consumption.new(drawn)
+                new = ledger.new(drawn)
                 dated = self._dated(new)
                 catalogue.enqueue(name, dated)
                 added.queued += len(dated)
@@ -116,19 +118,17 @@ class Backfill:
                 inside.append(item)
         return inside
 
-    def _score(self, catalogue: Catalogue, added: Added, consumption: Ledger) -> Iterator[int]:
+    def _score(self, catalogue: Catalogue, added: Added) -> Iterator[int]:
         windows = self.settings.window
         items = catalogue.queued(added.stream.stream, by_folder=windows.by == "folder")
         for window in (
             split_into_windows(self.scorer.measure(items), windows) if added.queued else ()
         ):
             scored = self.scorer.score(window)
-            suspects = likely_wrong(window, scored, self.thumbnails)
-            for reading in window.readings:
-                consumption.begin(reading)
+            thumbnails = likely_wrong(window, scored, self.thumbnails)
+            entries = entries_of(window.readings)
             with self.database.writing() as connection:
-                added.stream = consumption.store(connection, window, scored, suspects)
-            consumption.finish(window.readings)
+                added.stream = store_window(connection, added.stream, entries, scored, thumbnails)
             added.windows += 1
             added.scored += scored.result.images
             added.unreadable += scored.result.unreadable

@@ -14,6 +14,8 @@ MAX_SHOWN = 30
 
 @dataclass
 class Episode:
+    """A stretch of time in which one rule would have fired."""
+
     rule: str
     began: float
     fired: float
@@ -23,6 +25,8 @@ class Episode:
 
 @dataclass
 class Summary:
+    """The overview that `monitor backfill` prints for one history."""
+
     windows: int = 0
     first: WindowResult | None = None
     last: WindowResult | None = None
@@ -91,7 +95,7 @@ class _Replay:
         self._open: dict[str, Episode] = {}
 
     def see(self, seen: Observation, start: float, end: float) -> None:
-        """`end` is when a live daemon would have known of it."""
+        """Applies one observation. `end` is when a live daemon would have made it."""
         self._states = self._policy.advance(self._states, seen, start)
         estimate = seen.window.estimated_accuracy if seen.window else None
         for rule, state in self._states.items():

@@ -20,6 +20,8 @@ CONNECT_SECONDS, POLL_SECONDS = 10, 1
 
 
 class Connection:
+    """A connection to a Dask scheduler. It sends each worker the bundle before any task."""
+
     def __init__(self, address: str, job: worker.Job, patience: float) -> None:
         self._address, self._job, self._patience = address, job, patience
         self._client: Client | None = None
@@ -48,7 +50,7 @@ class Connection:
             return future
 
     def result(self, future: "Future[worker.Answer]") -> worker.Answer | None:
-        """None if it must be submitted again. Raises what the task raised."""
+        """Waits for the answer. Returns None if the task must be submitted again."""
         with self._connected() as client:
             while True:
                 with suppress(TimeoutError):

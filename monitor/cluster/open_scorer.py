@@ -1,4 +1,4 @@
-"""Scoring here or on a cluster. With no scheduler, nothing of Dask is imported."""
+"""Opens a scorer that measures here or on a cluster. With no scheduler, Dask is not imported."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,8 +12,8 @@ from monitor.windows.scorer import Scorer
 @contextmanager
 def open_scorer(settings: Settings, model: ModelSettings, patience: float) -> Iterator[Scorer]:
     """`patience` is how many seconds a cluster may be without workers."""
+    bundle = load_bundle(model.bundle, model.code)
     if not settings.scheduler:
-        bundle = load_bundle(model.bundle, model.code)
         yield Scorer(
             bundle,
             settings.device,
@@ -23,8 +23,7 @@ def open_scorer(settings: Settings, model: ModelSettings, patience: float) -> It
         )
         return
     require_extra("dask", "distributed", needed_by="a scheduler")
+    from monitor.cluster.measurer import ClusterMeasurer
 
-    from monitor.cluster.coordinator import ClusterScorer
-
-    with closing(ClusterScorer(settings, model, patience)) as scorer:
-        yield scorer
+    with closing(ClusterMeasurer(settings, model, bundle.id, patience)) as measurer:
+        yield Scorer(bundle, estimator=model.estimator, measurer=measurer)

@@ -30,7 +30,7 @@ MAX_BUNDLES = 16
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs, so that it shares no disk with the coordinator."""
+    """The bundle and settings that a worker needs. It may share no disk with the daemon."""
 
     bundle_id: str
     files: dict[str, bytes]
@@ -57,6 +57,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Answer:
+    """What a worker returns for one task: the measured images, and how long they took."""
+
     images: list["Measured"]
     batch_size: int
     seconds: float
@@ -116,7 +118,7 @@ def _load(job: Job) -> "Scorer":
 
 
 def claim_gpu(names: Sequence[str], folder: Path) -> tuple[int, BaseFileLock]:
-    """The card that the fewest of this machine's workers have. The claim ends with the lock."""
+    """Picks the GPU with the fewest workers on it. It is held until the lock is released."""
     for seat in count():
         for index, name in enumerate(names):
             lock = FileLock(

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import socket
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -23,7 +24,7 @@ from pydantic import (
 
 Precision = Literal["auto", "fp32"]
 MIN_IMAGES = 30
-"""A window of fewer gives no estimate."""
+"""A window with fewer images gives no estimate."""
 MAX_WINDOW = 1_000_000
 MAX_UNCOUNTED_WINDOW = 50_000
 """A window by time or by folder closes here, since each image in it takes 10 KB or more."""
@@ -36,6 +37,8 @@ SECONDS_IN |= {"h": 3600, "hour": 3600, "d": 86400, "day": 86400}
 
 
 class Address(NamedTuple):
+    """A host and port to listen on."""
+
     host: str
     port: int
 
@@ -77,7 +80,7 @@ def _ratio(value: Any) -> float:
 
 
 def _count(value: Any) -> Any:
-    """In quotes too, but `true` is no 1."""
+    """Accepts a number in quotes. The rest is left to the strict check, which refuses `true`."""
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
@@ -128,7 +131,7 @@ def _token(value: SecretStr) -> SecretStr:
 
 
 def _is_url(path: str) -> bool:
-    """Also one that has lost a slash, or its scheme."""
+    """Whether a path looks like a URL, even a mistyped one that lacks a slash or its scheme."""
     return bool(re.search(r"(^|/)([a-z][\w+]+:/|[^/:]+:[^/]+@)", path)) and not os.path.exists(path)
 
 
@@ -145,7 +148,7 @@ def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
 
 
 def code_from(folder: Path, spec: str) -> str:
-    """A model's spec, with the file in it, if there is one, found from `folder`."""
+    """Returns a model's spec, with any relative file name in it resolved from `folder`."""
     names_a_file = ":" not in spec or ".py:" in spec
     return str(folder / os.path.expanduser(spec)) if names_a_file else spec
 
@@ -171,10 +174,14 @@ Name = Annotated[str, AfterValidator(check_name)]
 
 
 class Section(BaseModel):
+    """A table of `monitor.toml`. Unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class WindowSettings(Section):
+    """When a window closes: by count, by time or by folder."""
+
     by: Literal["count", "time", "folder"] = "count"
     size: Count = Field(default=500, ge=1, le=MAX_WINDOW)
     timeout: Seconds = 900
@@ -186,6 +193,8 @@ WINDOW_KEYS = {"size": "count", "timeout": "count", "every": "time", "settle": "
 
 
 class AlertSettings(Section):
+    """Which alert rules are on, and their thresholds. `alert_rules.py` builds the rules."""
+
     accuracy_drop: Annotated[Ratio | None, OrOff] = 0.05
     accuracy_below: Annotated[Ratio | None, OrOff] = None
     decline: Annotated[Ratio | None, OrOff] = None
@@ -198,10 +207,14 @@ class AlertSettings(Section):
 
 
 class HttpSettings(Section):
+    """The settings of a stream that takes posted images."""
+
     spool: ByteSize = Field(default=ByteSize(2**30), gt=0)
 
 
 class RedisSettings(Section):
+    """The settings of a stream that reads a Redis stream."""
+
     url: Annotated[str, AfterValidator(_redis_url)]
     key: str
     field: str = "image"
@@ -210,18 +223,27 @@ class RedisSettings(Section):
 
 
 class VideoSettings(Section):
+    """The settings of a stream that reads a camera or video files."""
+
     url: Annotated[str, AfterValidator(_url_or_path)]
     fps: float = Field(default=DEFAULT_FPS, gt=0, le=MAX_FPS)
 
 
-SOURCE_KEYS = ("watch", "http", "redis", "video")
+@dataclass(frozen=True)
+class SourceKey:
+    """Marks a key that selects a stream's source: the module of that name in `sources/live`."""
+
+    packages: tuple[str, ...] = ()
+    """What that module imports from the optional extra of the same name."""
 
 
 class StreamSettings(Section):
-    watch: LocalPath | None = None
-    http: Annotated[HttpSettings | None, OrShort, OrOff] = None
-    redis: RedisSettings | None = None
-    video: Annotated[VideoSettings | None, OrShort] = None
+    """One stream of images: its source, its windows and its alerts."""
+
+    watch: Annotated[LocalPath | None, SourceKey()] = None
+    http: Annotated[HttpSettings | None, OrShort, OrOff, SourceKey()] = None
+    redis: Annotated[RedisSettings | None, SourceKey(("redis",))] = None
+    video: Annotated[VideoSettings | None, OrShort, SourceKey(("av",))] = None
     subfolders: bool = False
     max_streams: Count = Field(default=100, ge=1, le=MAX_STREAMS)
     sample: Share = 1
@@ -230,9 +252,14 @@ class StreamSettings(Section):
     window: WindowSettings = WindowSettings()
     alerts: AlertSettings = AlertSettings()
 
+    @property
+    def source_keys(self) -> list[str]:
+        """The source keys that are set: one, or none for a stream that is only backfilled."""
+        return [key for key in SOURCE_KEYS if getattr(self, key)]
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        given = [key for key in SOURCE_KEYS if getattr(self, key)]
+        given = self.source_keys
         if len(given) > 1:
             raise ValueError(f"a stream has one source, and this has {' and '.join(given)}")
         if self.subfolders and given and not self.watch:
@@ -240,7 +267,17 @@ class StreamSettings(Section):
         return self
 
 
+SOURCE_KEYS = {
+    key: mark
+    for key, field in StreamSettings.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, SourceKey)
+}
+
+
 class ModelSettings(Section):
+    """One monitored model: its bundle and its streams."""
+
     bundle: LocalPath
     code: Annotated[str, AfterValidator(_code)] | None = None
     estimator: str | None = None
@@ -250,19 +287,27 @@ class ModelSettings(Section):
 
 
 class WebhookSettings(Section):
+    """Where a webhook or an Alertmanager listens."""
+
     url: HttpUrl
 
 
 class AppriseSettings(Section):
+    """A notification service, as an Apprise URL."""
+
     url: str
 
 
 class RetentionSettings(Section):
+    """For how long per-image rows and thumbnails are kept."""
+
     images: Annotated[Seconds | None, OrOff] = 30 * 86400
     thumbnails: Annotated[Seconds | None, OrOff] = 30 * 86400
 
 
 class Settings(Section):
+    """The whole of `monitor.toml`."""
+
     db: Annotated[str, AfterValidator(_database)] = DEFAULT_DATABASE
     listen: Annotated[Address, BeforeValidator(_address)] = Address("127.0.0.1", 9753)
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None

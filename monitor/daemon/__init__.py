@@ -1,1 +1,4 @@
-"""The long-running process."""
+"""The long-running process behind `monitor run`.
+
+`service` is its life cycle, `pipeline` runs one stream, and `jobs` runs the periodic work.
+"""

@@ -1,18 +1,23 @@
-"""The backlog over the last while."""
+"""How a stream's backlog has changed, for the `backlog` rule."""
 
 from collections import deque
 
 SAMPLES = 10
 
 
-class Trend:
+class BacklogTrend:
+    """Samples the backlog at even steps over a sliding period."""
+
     def __init__(self, seconds: float) -> None:
         self._step = seconds / SAMPLES
         self._samples: deque[int] = deque(maxlen=SAMPLES + 1)
         self._due = -float("inf")
 
     def see(self, now: float, backlog: int) -> tuple[int, int, int] | None:
-        """At the start, half way and now: once a whole period is known, and at each new sample."""
+        """Returns the backlog a period ago, half a period ago and now.
+
+        Returns None between samples, and until a whole period has been seen.
+        """
         if now < self._due:
             return None
         self._due = now + self._step

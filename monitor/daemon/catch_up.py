@@ -10,11 +10,13 @@ QUIET_SECONDS = 5
 
 
 class CatchUp:
+    """Tracks whether a stream is still working through old images."""
+
     def __init__(self) -> None:
         self._left: float = math.inf
         """Images of an old backlog that are not stored yet. Unknown until the first scan."""
         self._racing = False
-        """Old files are being copied in, faster than they were made."""
+        """Whether old files are being copied in, faster than they were made."""
         self._last_old: WindowResult | None = None
         self._busy_at = -math.inf
 
@@ -26,10 +28,11 @@ class CatchUp:
         self._left = images
 
     def saw_window(self, window: WindowResult, backlog: int) -> None:
-        """`backlog` includes the window."""
+        """Call before a window is stored, so that `backlog` includes its images."""
         old, last = window.scored_at - window.last_image_at > OLD_SECONDS, self._last_old
-        # Only the backlog at this moment is history, so a daemon that is always behind still pages.
-        self._left = max(0, (self._left or backlog * old) - window.images - window.unreadable)
+        # Images that arrive later do not extend a catch-up, or a slow daemon would never page.
+        left = self._left or (backlog if old else 0)
+        self._left = max(0, left - window.images - window.unreadable)
         # A camera whose clock is slow is old by the same amount each time, and is not racing.
         self._racing = old and (
             last is None

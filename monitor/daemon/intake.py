@@ -1,9 +1,10 @@
-"""From a source to closed windows."""
+"""The first half of a live stream: from its source to closed windows."""
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from monitor.config.settings import StreamSettings
@@ -11,203 +12,242 @@ from monitor.imaging.loading import Reading
 from monitor.reporting.stage_timings import ADMIT, MEASURE
 from monitor.sources.files import MISSING
 from monitor.sources.item import Item, LostItem
-from monitor.sources.live.base import Source
+from monitor.sources.live.base import Source, StreamContext
 from monitor.sources.sampling import is_drawn
-from monitor.windows.ledger import Ledger
-from monitor.windows.scorer import Scorer
+from monitor.windows.ledger import Ledger, entries_of, entry_of
+from monitor.windows.measurer import Measurer
+from monitor.windows.pending import PendingImage
 from monitor.windows.window import Window
 from monitor.windows.windower import Windower
-from storage.records import Stream
+from storage.database import Database
+from storage.records import LedgerEntry, Stream
 
-TURN_SECONDS, LONE_TURN_SECONDS = 1, 5
-"""Then other streams get their turn. With none that waits it is longer: cores idle at its ends."""
+TURN_SECONDS = 1
+"""How long a stream measures before it gives way to another that has images waiting."""
+LONE_TURN_SECONDS = 5
+"""The same while no other stream waits. It is longer because cores idle at the end of a turn."""
 TAKEN_AT_ONCE = 500
 STRAGGLER_SECONDS = 1
-"""A period's window closes this long after its end, so that its last files have been read."""
+"""A window by time closes this long after its period ends, so that its last files are in it."""
 
 
-class _Failure(NamedTuple):
-    reading: Reading
-    deadline: float
-    """Until then, a writer may still be at work on the file."""
+class ClosedWindow(NamedTuple):
+    """A window that is ready to be scored, and the ledger entries to store with its result."""
+
+    window: Window
+    entries: dict[str, LedgerEntry]
+
+
+ClosedWindows = Generator[ClosedWindow, None, None]
+"""Asking for the next window confirms that the last is stored. Otherwise it is offered again."""
 
 
 class Intake:
-    """Images are measured as they arrive: one may be overwritten before its window closes."""
+    """Takes new images from a source, measures them, and hands over the windows that they close.
+
+    Images are measured as they arrive, because a file may be overwritten before its window
+    closes. An error loses nothing: the next turn goes on where this one stopped.
+    """
 
     def __init__(
         self,
-        source: Source,
-        scorer: Scorer,
-        consumption: Ledger,
+        database: Database,
+        stream: Stream,
+        measurer: Measurer,
         settings: StreamSettings,
-        new_totals: Callable[[Stream], None],
+        open_source: Callable[[StreamContext], Source],
     ) -> None:
-        self._source = source
-        self._scorer = scorer
-        self._consumption = consumption
-        self._settings, self._new_totals = settings, new_totals
+        self._measurer, self._settings = measurer, settings
+        self._pending: dict[str, PendingImage] = {}
+        """One record an image, by its identity."""
+        self._ledger = Ledger(database, stream, self._pending)
+        self.source = open_source(StreamContext(database, stream, self._ledger.unknown))
+        # An image moves through these four, in this order.
+        self._taken: list[Item] = []
+        self._unread: deque[Item] = deque()
         self._windower = Windower(settings.window)
         self._closed: deque[Window] = deque()
-        self._failures: dict[str, _Failure] = {}
+
+        self.totals = stream
+        """The stream's totals when images were last counted as skipped or lost."""
+        self.progress = 0
+        """Rises whenever images are admitted, measured or stored."""
+        self._admitted = 0
+        """How many images are unread, or in a window."""
         self._period = self._present_period()
-        # An error leaves images in these three, and the next turn goes on with them.
-        self._taken: list[Item] = []
-        self._admitted: deque[Item] = deque()
-        self._measuring: deque[Item] = deque()
-        self._aside = 0.0
-        """Seconds of this turn that went to other stages than measuring."""
-        self._held = 0
-        """Images that have been taken from the source and are not stored yet."""
+        self._seconds_aside = 0.0
+        """The part of this turn that went to admitting and storing, and not to measuring."""
 
     @property
     def backlog(self) -> int:
-        """Images that were seen and are in no stored window yet."""
-        return self._source.backlog + len(self._taken) + self._held
+        """How many images were seen and are in no stored window yet."""
+        return self.source.backlog + len(self._taken) + self._admitted
 
     @property
     def waiting(self) -> bool:
         """Whether a turn would have images to work on, now or in a moment."""
-        return not self.idle or (self._source.backlog > 0 and not self._source.problem)
+        return not self.idle or (self.source.backlog > 0 and not self.source.problem)
 
     @property
     def idle(self) -> bool:
         return not self._closed and not self._has_unread()
 
-    def read(self, store: Callable[[], None], others_wait: Callable[[], bool]) -> bool:
-        """Measure what is ready, and close the windows that are due. Returns whether any was.
+    def read(self, others_wait: Callable[[], bool]) -> ClosedWindows:
+        """One turn: measures what is ready, and yields each window as it closes.
 
-        `store` is called as windows close, so that it overlaps with the batches that follow.
+        The batches that follow a window are measured while the caller stores it.
         """
-        self._admitted.extendleft(reversed(self._measuring))
-        self._measuring.clear()
-        worked = bool(self._admitted) or self._take()
-        if self._admitted:
-            self._measure(store, others_wait)
+        if self._unread or self._admit_more():
+            yield from self._measure(others_wait)
         self._closed += self._windower.expire(time.monotonic(), self._has_unread)
         if self._period != self._present_period() and not self._has_unread():
             self._period = self._present_period()
             self._closed += self._windower.end_periods(time.time())
-        return worked
+        yield from self.closed_windows()
 
-    def close_what_cannot_wait(self) -> None:
-        """For a stop. An open window is left to the next start only if all of it will be there."""
+    def closed_windows(self) -> ClosedWindows:
+        """Yields them oldest first, and stops at one whose files may still be being written."""
+        while self._closed and not self._awaits_a_writer(window := self._closed[0]):
+            readings = window.readings
+            # An image with no record has a later version in the ledger, which must stay there.
+            current = (each for each in readings if each.item.identity in self._pending)
+            yield ClosedWindow(window, entries_of(current))
+            self._closed.popleft()
+            self._forget(readings)
+
+    def last_windows(self) -> ClosedWindows:
+        """For a stop. Open windows close too, unless a restart would find all of their images."""
         windows = (*self._closed, *self._windower.open_windows)
         items = (image.reading.item for window in windows for image in window.scored)
-        if not all(map(self._source.would_offer_again, items)):
-            self._failures.clear()
+        if not all(map(self.source.would_offer_again, items)):
+            for image in self._pending.values():
+                image.writer_deadline = 0
             self._closed += self._windower.flush()
+        yield from self.closed_windows()
 
-    def next_window(self) -> Window | None:
-        """The oldest closed window, unless one of its files may yet turn out whole."""
-        if not self._closed:
-            return None
-        waiting = any(failure.deadline > time.monotonic() for failure in self._failures_in_next())
-        return None if waiting else self._closed[0]
-
-    def stored(self) -> None:
-        """The window from `next_window` is committed."""
-        for failure in self._failures_in_next():
-            del self._failures[failure.reading.item.identity]
-        window = self._closed.popleft()
-        self._held -= len(window)
-        self._consumption.finish(window.readings)
-        self._source.settled([reading.item for reading in window.readings])
-
-    def _has_unread(self, folder: str = "") -> bool:
-        held = (*self._measuring, *self._admitted, *self._taken)
-        return any(folder in ("", item.folder) for item in held) or self._source.has_ready(folder)
-
-    def _measure(self, store: Callable[[], None], others_wait: Callable[[], bool]) -> None:
-        started, self._aside = time.monotonic(), 0
-        for image in self._scorer.measure(self._run(started, others_wait)):
-            self._measuring.popleft().release()
-            self._track_failures(image.reading)
-            self._consumption.begin(image.reading)
-            if closed := self._windower.add(image, time.monotonic()):
-                self._closed += closed
-                with self._set_aside():
-                    store()
-        MEASURE.observe(time.monotonic() - started - self._aside)
-
-    def _run(self, started: float, others_wait: Callable[[], bool]) -> Iterator[Item]:
-        """Whole batches, taken as the scorer asks for them, until the turn is over."""
-        while True:
-            size = self._scorer.batch_size
-            if len(self._admitted) >= size or not self._take():
-                if not self._admitted:
-                    return
-                for _ in range(min(size, len(self._admitted))):
-                    self._measuring.append(item := self._admitted.popleft())
-                    yield item
-            lasted = time.monotonic() - started
-            if lasted >= LONE_TURN_SECONDS or (lasted >= TURN_SECONDS and others_wait()):
-                return
-
-    def _take(self) -> bool:
+    def _admit_more(self) -> bool:
         """Returns whether there was anything to admit."""
-        with self._set_aside():
-            most = max(TAKEN_AT_ONCE, self._scorer.batch_size)
-            self._taken = self._taken or self._source.take(most)
-            # Whether it is another version of the same image is known only once that one is read.
-            if not self._taken or self._consumption.any_reserved(self._taken):
+        with self._not_measuring():
+            most = max(TAKEN_AT_ONCE, self._measurer.batch_size)
+            self._taken = self._taken or self.source.take(most)
+            # To tell whether an image has changed, its earlier version must be measured first.
+            earlier = (self._pending.get(item.identity) for item in self._taken)
+            if not self._taken or any(image and image.unread for image in earlier):
                 return False
-            self._admit()
+            self._admit_taken()
             return True
 
-    @contextmanager
-    def _set_aside(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._aside += time.monotonic() - started
-
     @ADMIT.time()
-    def _admit(self) -> None:
-        """Sort what was taken into images to measure, images to leave out, and repeats."""
+    def _admit_taken(self) -> None:
+        """Sorts what was taken into images to measure, images to leave out, and repeats."""
         kept: list[Item] = []
         left_out: list[Item] = []
-        for item in self._consumption.new(self._taken):
+        for item in self._ledger.new(self._taken):
             (kept if self._is_wanted(item) else left_out).append(item)
         if left_out:
-            self._new_totals(self._consumption.leave_out(left_out))
+            self.totals = self._ledger.leave_out(left_out)
+            for item in left_out:
+                self._pending.pop(item.identity, None)
         unsettled = set(map(id, kept))
-        self._source.settled([item for item in self._taken if id(item) not in unsettled])
+        self.source.settled([item for item in self._taken if id(item) not in unsettled])
+        for item in kept:
+            self._pending.setdefault(item.identity, PendingImage()).unread = item
+        self._unread += kept
+        self._admitted += len(kept)
         self._taken = []
-        self._consumption.reserve(kept)
-        self._admitted += kept
-        self._held += len(kept)
+        self.progress += 1
 
     def _is_wanted(self, item: Item) -> bool:
-        # The time gives each version of `latest.jpg` its own draw. A half-written file keeps its.
-        drawn = is_drawn(f"{item.identity}\0{item.made_at}", self._settings.sample)
-        return not isinstance(item, LostItem) and (drawn or item.identity in self._failures)
+        if isinstance(item, LostItem):
+            return False
+        # A half-written file was drawn by sampling already, and stays drawn once it is whole.
+        if (image := self._pending.get(item.identity)) and image.failure:
+            return True
+        # With its time in the name, each version of `latest.jpg` is drawn by itself.
+        return is_drawn(f"{item.identity}\0{item.made_at}", self._settings.sample)
+
+    def _measure(self, others_wait: Callable[[], bool]) -> ClosedWindows:
+        if not self._unread:
+            return
+        started, self._seconds_aside = time.monotonic(), 0
+        under_way = 0  # The first of `_unread`, which the measurer has been given.
+
+        def batches() -> Iterator[Item]:
+            nonlocal under_way
+            while True:
+                size = self._measurer.batch_size
+                if len(self._unread) - under_way >= size or not self._admit_more():
+                    if not (batch := list(islice(self._unread, under_way, under_way + size))):
+                        return
+                    under_way += len(batch)
+                    yield from batch
+                lasted = time.monotonic() - started
+                if lasted >= LONE_TURN_SECONDS or (lasted >= TURN_SECONDS and others_wait()):
+                    return
+
+        for image in self._measurer.measure(batches()):
+            under_way -= 1
+            self._unread.popleft().release()
+            self._note_reading(image.reading)
+            if closed := self._windower.add(image, time.monotonic()):
+                self._closed += closed
+                with self._not_measuring():
+                    yield from self.closed_windows()
+        MEASURE.observe(time.monotonic() - started - self._seconds_aside)
+
+    def _note_reading(self, reading: Reading) -> None:
+        item = reading.item
+        image = self._pending.setdefault(item.identity, PendingImage())
+        if failure := image.failure:
+            finished = not reading.error and time.monotonic() < image.writer_deadline
+            if finished or reading.size > failure.size:
+                self._withdraw(failure)
+        image.unread, image.reading, image.entry = None, reading, entry_of(reading)
+        image.writer_deadline = 0
+        if reading.error and item.stamp != MISSING:
+            untouched_for = max(0, time.time() - item.touched_at)
+            image.writer_deadline = time.monotonic() + self._settings.write_grace - untouched_for
+        self.progress += 1
+
+    def _withdraw(self, failure: Reading) -> None:
+        """Takes a failure out of its window, because the file was only half written then."""
+        for window in (*self._closed, *self._windower.open_windows):
+            window.unreadable = [each for each in window.unreadable if each.reading is not failure]
+        self._admitted -= 1
+        self._closed = deque(window for window in self._closed if len(window))
+
+    def _awaits_a_writer(self, window: Window) -> bool:
+        readings = (each.reading for each in window.unreadable)
+        images = filter(None, map(self._record_of, readings))
+        return any(image.writer_deadline > time.monotonic() for image in images)
+
+    def _forget(self, stored: list[Reading]) -> None:
+        for reading in stored:
+            if not (image := self._record_of(reading)):
+                continue
+            if image.unread:
+                self._pending[reading.item.identity] = PendingImage(image.unread)
+            else:
+                del self._pending[reading.item.identity]
+        self._admitted -= len(stored)
+        self.source.settled([reading.item for reading in stored])
+        self.progress += 1
+
+    def _record_of(self, reading: Reading) -> PendingImage | None:
+        """Returns None if a later version of the image has taken this reading's place."""
+        image = self._pending.get(reading.item.identity)
+        return image if image and image.reading is reading else None
+
+    def _has_unread(self, folder: str = "") -> bool:
+        held = (*self._unread, *self._taken)
+        return any(folder in ("", item.folder) for item in held) or self.source.has_ready(folder)
 
     def _present_period(self) -> float:
         window = self._settings.window
         return (time.time() - STRAGGLER_SECONDS) // window.every if window.by == "time" else 0
 
-    def _failures_in_next(self) -> list[_Failure]:
-        readings = (image.reading for image in self._closed[0].unreadable)
-        latest = ((reading, self._failures.get(reading.item.identity)) for reading in readings)
-        return [failure for reading, failure in latest if failure and failure.reading is reading]
-
-    def _track_failures(self, reading: Reading) -> None:
-        now, item = time.monotonic(), reading.item
-        if earlier := self._failures.pop(item.identity, None):
-            grew = reading.size > earlier.reading.size
-            if grew or (not reading.error and now < earlier.deadline):
-                self._withdraw(earlier.reading)
-        if reading.error:
-            wait = (
-                0
-                if item.stamp == MISSING
-                else self._settings.write_grace - max(0, time.time() - item.touched_at)
-            )
-            self._failures[item.identity] = _Failure(reading, now + wait)
-
-    def _withdraw(self, reading: Reading) -> None:
-        """The file was caught half-written, so that failure was not one."""
-        for window in (*self._closed, *self._windower.open_windows):
-            window.unreadable = [each for each in window.unreadable if each.reading is not reading]
-        self._held -= 1
-        self._closed = deque(window for window in self._closed if len(window))
+    @contextmanager
+    def _not_measuring(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._seconds_aside += time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Joins a stream's settings, the alert rules and the outbox."""
+"""Turns changes of a stream's alert states into queued notifications."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,44 +8,19 @@ from sqlalchemy import Connection
 
 from alerts import rules
 from alerts.message import Message, Why, compose
-from alerts.transitions import Policy, States, announce
-from monitor.config.settings import StreamSettings
+from alerts.transitions import States, announce
 from monitor.reporting.explanation import explain
 from storage import alerting, browsing
 from storage.records import AlertState, Stream
 
 OF_THE_PRESENT = (rules.NoData.name, rules.Backlog.name)
-"""These speak of the daemon now, not of old images, so they page during a catch-up too."""
-
-
-def policy_for(stream: StreamSettings) -> Policy:
-    settings = stream.alerts
-    chosen: list[rules.Rule] = []
-    if settings.accuracy_drop:
-        chosen.append(rules.AccuracyDrop(settings.accuracy_drop))
-    if settings.accuracy_below:
-        chosen.append(rules.AccuracyBelow(settings.accuracy_below))
-    if settings.decline:
-        chosen.append(rules.Decline(settings.decline))
-    if settings.out_of_range:
-        chosen.append(rules.OutOfRange())
-    if settings.frozen_feed:
-        chosen.append(rules.FrozenFeed())
-    if settings.unreadable:
-        chosen.append(rules.Unreadable(settings.unreadable))
-    if settings.no_data:
-        # Silence while a window is still allowed to be open is not yet news.
-        window = stream.window
-        open_for = {"count": window.timeout, "time": window.every, "folder": window.settle}
-        by_default = "no_data" not in settings.model_fields_set
-        chosen.append(rules.NoData(max(settings.no_data, 2 * open_for[window.by] * by_default)))
-    if settings.backlog:
-        chosen.append(rules.Backlog(settings.backlog))
-    return Policy(chosen, settings.for_windows)
+"""Rules about the daemon's state now, and not about images. They page during a catch-up too."""
 
 
 @dataclass(frozen=True)
 class Outbox:
+    """Queues notifications for every channel, in the transaction that stores the alert."""
+
     channels: Sequence[str]
     page_url: str
     on_queued: Callable[[Connection], None] | None = None
@@ -53,9 +28,10 @@ class Outbox:
     def store(
         self, connection: Connection, stream: Stream, states: States, *, catching_up: bool
     ) -> None:
-        """Save the states, and queue a message for each that people should know and do not."""
+        """Saves the states, and queues a message for each change that was not announced yet."""
         states = dict(states)
-        # A commit whose answer was lost is repeated, and must not tell people again under a new id.
+        # A transaction that committed and then lost its connection is repeated. What was
+        # announced is therefore read from the database, so that nobody is paged twice.
         for rule, stored in alerting.load_states(connection, stream).items():
             if rule in states:
                 states[rule] = replace(
@@ -74,7 +50,7 @@ class Outbox:
     def _message(
         self, connection: Connection, stream: Stream, rule: str, state: AlertState
     ) -> Message:
-        # An old estimate must not stand in a message that says that there is no new one.
+        # A message that says that estimates have stopped must not quote an old one.
         stale = state.firing and rule in OF_THE_PRESENT
         with_estimate = rule != rules.Unreadable.name
         window = browsing.latest(connection, stream, with_estimate=with_estimate)

@@ -1,4 +1,4 @@
-"""Retention. It works in small transactions, with rests between, so that scoring can write too."""
+"""Deletes old rows, in small transactions with rests between, so that scoring can write too."""
 
 import logging
 import time
@@ -8,6 +8,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from monitor.config.settings import RetentionSettings
+from monitor.daemon.clock import ClockWatch
 from storage import history, ledger, retention, tables
 from storage.database import Database
 
@@ -20,7 +21,10 @@ Step = Callable[[Connection], int]
 
 
 class Pruner:
-    """A clock that was set wrongly would make everything look old, so it gets a day to return."""
+    """Deletes the per-image rows and thumbnails that are past their retention.
+
+    A clock that is set wrongly makes everything look old, so a large jump pauses it for a day.
+    """
 
     def __init__(
         self,
@@ -34,12 +38,11 @@ class Pruner:
         self._ages = {tables.images: settings.images, tables.thumbnails: settings.thumbnails}
         self._stopping = stopping
         self._resume_at = time.monotonic()
-        self._offset = time.time() - time.monotonic()
+        self._clock = ClockWatch()
 
     def run(self) -> None:
         now = time.time()
-        before, self._offset = self._offset, now - time.monotonic()
-        if abs(jump := self._offset - before) > DAY:
+        if abs(jump := self._clock.jump()) > DAY:
             log.warning("The clock jumped by %+.0f days; nothing is pruned for a day", jump / DAY)
             self._resume_at = time.monotonic() + DAY
         if time.monotonic() >= self._resume_at:
@@ -47,7 +50,7 @@ class Pruner:
                 self._exhaust(step)
 
     def _steps(self, now: float) -> list[Step]:
-        """For our own streams and their backfills. Another daemon's may be kept for longer."""
+        """Covers only our streams and their backfills: another daemon may keep its for longer."""
         with self._database.reading() as connection:
             streams = history.list_streams(connection)
         own = {(each.model, each.stream) for each in streams if each.id in self._own_ids}

@@ -38,7 +38,10 @@ HUNG_SECONDS = 60
 
 @dataclass(frozen=True)
 class Prepared:
-    """What can be loaded, and so can fail, while the streams of older settings still stand."""
+    """The bundles, channels and database of one set of settings, loaded and not yet running.
+
+    A reload prepares these first, so that a failure leaves the old streams running.
+    """
 
     settings: Settings
     scorers: Mapping[str, Scorer]
@@ -58,10 +61,12 @@ def prepare(settings: Settings) -> Iterator[Prepared]:
 
 
 class Runtime:
+    """The running streams, couriers and periodic jobs of one set of settings."""
+
     def __init__(
         self, prepared: Prepared, page_url: str, estimated_at: dict[tuple[str, str], float]
     ) -> None:
-        """Starts the streams and the timers."""
+        """Starts the streams and the jobs."""
         self.prepared = prepared
         self.label_results: Mapping[int, LabelResult] = {}
         self._closing = False
@@ -72,7 +77,7 @@ class Runtime:
             self.streams = Streams(shared, prepared.scorers)
             stack.enter_context(self.streams).open(settings)
             for name, scorer in prepared.scorers.items():
-                log.info("%s: scoring on %s", name, settings.scheduler or scorer)
+                log.info("%s: scoring on %s", name, scorer)
                 with database.writing() as connection:
                     bundles.save(connection, scorer.facts)
             self.couriers = [Courier(database, self.streams.ids, each) for each in channels]
@@ -81,7 +86,7 @@ class Runtime:
             stack.callback(self._drain)
             stack.callback(self._finish)
             self._jobs = list(self._make_jobs())
-            stack.enter_context(run_jobs(self._jobs, self.streams.maintained))
+            self._schedule = stack.enter_context(run_jobs(self._jobs, self.streams.maintained))
             self._stack = stack.pop_all()
 
     def close(self) -> None:
@@ -93,7 +98,9 @@ class Runtime:
         of_jobs = (job.problem for job in self._jobs)
         return [*self.streams.problems, *of_jobs, *(each.problem for each in self.couriers)]
 
-    def check_claims(self) -> None:
+    def supervise(self) -> None:
+        """Keeps the jobs on time, and raises if one has lost a claim. The main loop calls it."""
+        self._schedule.follow_the_clock()
         for job in self._jobs:
             if job.fatal:
                 raise job.fatal
@@ -149,6 +156,6 @@ class Runtime:
 
 
 def _probe(folder: Path) -> None:
-    """This hangs with a network mount. An error is for the folder's source to report."""
+    """Hangs if the folder's network mount does. Errors are left to its source to report."""
     with suppress(OSError):
         os.stat(folder)

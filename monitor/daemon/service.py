@@ -29,6 +29,8 @@ STUCK_SECONDS = 300
 
 
 class Daemon:
+    """The process behind `monitor run`: it starts, runs the main loop, reloads and stops."""
+
     def __init__(self, load_settings: Callable[[], Settings]) -> None:
         self._load_settings = load_settings
         self.settings = load_settings()
@@ -45,7 +47,7 @@ class Daemon:
         self._estimated_at: dict[tuple[str, str], float] = {}
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT. SIGHUP reloads the settings."""
+        """Runs until SIGTERM or SIGINT. SIGHUP reloads the settings."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         with serve(build_app(self), self.settings.listen) as self._address, self._loaded:
@@ -127,7 +129,7 @@ class Daemon:
                 new = self._start(prepared)
                 self._loaded.close()
                 self._loaded.push(loaded.pop_all())
-        except Exception as error:  # No config is bad enough to stop a daemon that works.
+        except Exception as error:  # A bad config must never stop a daemon that works.
             log.error("Not reloaded, so the old settings stay: %s", error)
             self._reload_ok = False
             new = self._runtime or self._start(old.prepared)
@@ -141,7 +143,7 @@ class Daemon:
 
     def _work(self, runtime: "Runtime") -> float:
         """Give each stream a turn. Returns how long to rest."""
-        runtime.check_claims()
+        runtime.supervise()
         busy, problem, stalled = False, None, False
         steps = runtime.streams.turns(lambda: self._stopping or self._reloading)
         for step in (runtime.streams.discover, *steps):
@@ -155,9 +157,10 @@ class Daemon:
                 if str(error) not in (problem, self._problem):
                     log.error("%s; trying again", error)
                 self._problem = problem = str(error)
-                # A restart would not bring a cluster back, and would keep `no_data` from firing.
+                # Only a database fault starves the watchdog. A restart would not bring a cluster
+                # back, and would reset the `no_data` timer.
                 stalled |= isinstance(error, StorageError)
-            # With many streams a round is long, so work counts at once, and idling at its end.
+            # A round of many streams is long, so the watchdog is fed after each one's work.
             if busy:
                 self._progressed()
         self._problem = problem

@@ -10,12 +10,11 @@ from functools import partial
 from monitor.common.errors import some
 from monitor.config.settings import Settings, StreamSettings, check_name
 from monitor.daemon.pipeline import Pipeline, Shared
-from monitor.daemon.sources import open_source
 from monitor.sources.item import printable
-from monitor.sources.live.base import Source
+from monitor.sources.live.base import Source, StreamContext
 from monitor.sources.live.http import HttpSource
+from monitor.sources.live.kinds import kind_of
 from monitor.sources.live.subfolders import Subfolders
-from monitor.windows.ledger import Ledger
 from monitor.windows.scorer import Scorer
 from storage import history
 
@@ -40,7 +39,7 @@ class _Family:
 
 
 class Streams(ExitStack):
-    """Holds each stream's claim until it is closed."""
+    """The running streams. It holds each one's claim in the database until it is closed."""
 
     def __init__(self, shared: Shared, scorers: Mapping[str, Scorer]) -> None:
         super().__init__()
@@ -84,7 +83,7 @@ class Streams(ExitStack):
         return list(filter(None, found))
 
     def turns(self, interrupted: Callable[[], bool]) -> list[Callable[[], bool]]:
-        """One round. Each turn returns whether it found work."""
+        """Returns a turn for each stream that is due. A turn returns whether it found work."""
         now = time.monotonic()
 
         def others_wait(working: Pipeline) -> bool:
@@ -130,16 +129,16 @@ class Streams(ExitStack):
         model: str,
         name: str,
         settings: StreamSettings,
-        make_source: Callable[[Ledger], Source] | None = None,
+        open_source: Callable[[StreamContext], Source] | None = None,
     ) -> Pipeline:
         database = self._database
         with database.writing() as connection:
             stream = history.ensure_stream(connection, model, name)
         with ExitStack() as claim:
             claim.enter_context(database.claim(stream))
-            make_source = make_source or partial(open_source, settings, database, stream)
+            open_source = open_source or kind_of(f"{model}/{name}", settings).open
             scorer = self._scorers[model]
-            pipeline = Pipeline(self._shared, stream, scorer, settings, make_source)
+            pipeline = Pipeline(self._shared, stream, scorer, settings, open_source)
             self.push(claim.pop_all())
         log.info("%s", pipeline)
         self.ids.append(stream.id)
@@ -147,5 +146,5 @@ class Streams(ExitStack):
         return pipeline
 
 
-def _subfolder_source(subfolders: Subfolders, folder: str, consumption: Ledger) -> Source:
-    return subfolders.source_for(folder, consumption.unknown)
+def _subfolder_source(subfolders: Subfolders, folder: str, context: StreamContext) -> Source:
+    return subfolders.source_for(folder, context.unknown)

@@ -9,6 +9,8 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
+    """Tells systemd that the daemon is ready, reloading or stopping, and feeds its watchdog."""
+
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
@@ -28,7 +30,7 @@ class Notifier:
             log.warning("Cannot notify systemd: %s", error)
 
     def progressed(self) -> None:
-        """Call from the scoring thread only: a timer would go on while scoring hung."""
+        """Feeds the watchdog. Only the scoring thread calls it, so that a hang there is noticed."""
         if self._interval and time.monotonic() - self._fed_at >= self._interval:
             self._fed_at = time.monotonic()
             self.send(WATCHDOG=1)

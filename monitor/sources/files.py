@@ -24,6 +24,8 @@ MISSING = 0
 
 @dataclass(slots=True)
 class FileItem(Item):
+    """An image file on a local disk."""
+
     path: str = ""
 
     def read(self) -> bytes:
@@ -60,7 +62,7 @@ def _is_cold(path: str) -> bool:
 
 
 def file_item(path: str, key: str, folder: str = "") -> FileItem:
-    """A file that cannot be found is still an item, so that reading it counts the loss."""
+    """Makes an item for a file. A missing file gets one too, so that its loss is counted."""
     try:
         stat = os.stat(path)
     except OSError:
@@ -96,7 +98,7 @@ def walk_files(
     *,
     recursive: bool = True,
 ) -> Iterator[str]:
-    """Paths relative to `root`, in no order, so that a huge folder is never held in memory.
+    """Yields paths relative to `root`, unsorted, so that a huge folder is never held in memory.
 
     Links are followed, each folder once.
     """
@@ -140,17 +142,17 @@ def is_subfolder(entry: os.DirEntry[str], root: str) -> bool:
 
 
 def name_order(path: str) -> str:
-    """Sorts paths as their parts would sort."""
+    """Returns a sort key that orders paths folder by folder."""
     return path.replace("/", "\0")
 
 
 def walk_images(root: str) -> list[str]:
-    """In name order."""
+    """Returns the paths of the images under `root`, in name order."""
     return sorted(walk_files(root, is_image_name), key=name_order)
 
 
 def real_path(path: Path) -> str:
-    """Absolute. A file keeps its own name even if it is a link, as it does within a folder."""
+    """Returns the absolute path. A link to a file keeps its own name, as it does in a folder."""
     return os.path.realpath(path) if path.is_dir() else str(path.parent.resolve() / path.name)
 
 
@@ -178,3 +180,12 @@ def find_images(paths: Iterable[Path]) -> list[tuple[str, str, str]]:
 
 def list_images(paths: Iterable[Path]) -> list[FileItem]:
     return list(starmap(file_item, find_images(paths)))
+
+
+def probe_files(path: Path, wanted: Callable[[str], bool]) -> str:
+    """Opens this file, or the first wanted one in this folder, and says what it found."""
+    first = "" if path.is_file() else next(walk_files(str(path), wanted), None)
+    if first is None:
+        return f"{path} holds nothing to score yet"
+    (path / first).open("rb").close()
+    return f"{path} can be read"

@@ -1,4 +1,4 @@
-"""What a source offers."""
+"""Items: references to images, which every source offers and which are read only when scored."""
 
 import hashlib
 from dataclasses import dataclass
@@ -22,23 +22,23 @@ class Item:
     folder: str = ""
     """The subfolder that it was dropped in, for windows by folder."""
     stamp: int = 0
-    """Changes whenever the content may have; cheaper to get than the content."""
+    """A cheap number that changes whenever the content may have changed."""
     touched_at: float = 0
     """When it was last written, if a writer may still be at work on it."""
     size: int = 0
-    """In bytes, as encoded."""
+    """The size of the encoded image, in bytes."""
 
     transient: ClassVar[bool] = False
-    """Whether it was sent to us. Its key need then be remembered only while a retry may come."""
+    """Whether it was sent to us. If so, the ledger keeps it only while a retry may come."""
 
     @property
     def identity(self) -> str:
-        """What the ledger knows it by."""
+        """The name under which the ledger records it."""
         return self.key
 
     @property
     def remote(self) -> bool:
-        """Whether reading it is mostly waiting."""
+        """Whether it is read over a network, so that many reads should run at once."""
         return False
 
     def read(self) -> bytes:
@@ -46,7 +46,7 @@ class Item:
         raise NotImplementedError
 
     def release(self) -> None:
-        """It will not be read again, though its window may stay open for long."""
+        """Frees its bytes. It will not be read again, and its window may stay open for long."""
 
     def check_size(self) -> None:
         if self.size > MAX_IMAGE_BYTES:

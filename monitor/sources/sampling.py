@@ -4,5 +4,5 @@ from monitor.sources.item import fingerprint
 
 
 def is_drawn(name: str, share: float) -> bool:
-    """The same in every run. A larger share holds all of a smaller one."""
+    """Whether a name is in the sample. Every run agrees, and a larger share holds a smaller."""
     return share >= 1 or fingerprint(name.encode(errors="surrogateescape")) % 2**32 < share * 2**32

@@ -12,7 +12,7 @@ def likely_wrong(window: Window, scored: Scored, most: int) -> list[Thumbnail]:
         (row.confidence or 0) if row.probability_correct is None else row.probability_correct
         for row in rows
     ]
-    # By their bytes, so that a frame that repeats is shown once.
+    # Keyed by the thumbnail's bytes, so that a repeated frame is shown once.
     chosen: dict[bytes, int] = {}
     for position in sorted(range(len(rows)), key=chances.__getitem__):
         if len(chosen) < most and (picture := window.scored[position].reading.thumbnail):

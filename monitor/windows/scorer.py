@@ -1,13 +1,12 @@
-"""A bundle at work: items to measurements, and a window of those to a result."""
+"""The one scoring path that every command uses: from measured images to a window's result."""
 
 import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
-import torch
+from scipy.special import softmax
 
 from monitor.bundle.bundle import Bundle
 from monitor.common.errors import MonitorError
@@ -16,17 +15,11 @@ from monitor.estimators.base import Array
 from monitor.estimators.interval import Estimate
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.rotation import RotationAccuracy
-from monitor.estimators.softmax import softmax
-from monitor.imaging.loading import Batch, load_batches
 from monitor.imaging.look import typical
-from monitor.inference.lanes import Lanes
-from monitor.inference.passes import Passes
-from monitor.inference.runtime_choice import choose_runtime, on_probe
-from monitor.inference.signals import NOT_FINITE
 from monitor.inference.threads import leaving_cores_free
 from monitor.inference.top1 import Evidence
-from monitor.models.device import pick_device
 from monitor.sources.item import Item, printable
+from monitor.windows.measurer import LocalMeasurer, Measurer
 from monitor.windows.window import Measured, Window
 from storage.records import BundleFacts, ImageResult, WindowResult
 
@@ -35,11 +28,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Scored:
+    """A window's result, and one row for each of its images."""
+
     result: WindowResult
     images: list[ImageResult]
 
 
 class Scorer:
+    """A loaded bundle: it has images measured, and estimates the accuracy of each window."""
+
     def __init__(
         self,
         bundle: Bundle,
@@ -48,10 +45,10 @@ class Scorer:
         *,
         precision: Precision = "auto",
         thumbnails: bool = False,
+        measurer: Measurer | None = None,
     ) -> None:
-        self._thumbnails = thumbnails
+        """With no `measurer`, a local one is made from `device`, `precision` and `thumbnails`."""
         self.bundle = bundle
-        self.device = pick_device(device)
         self._architecture = bundle.classifier.architecture
         calibration = bundle.calibration
         self.reference_accuracy = calibration.summary.reference_accuracy
@@ -62,11 +59,8 @@ class Scorer:
             raise MonitorError("the rotation estimator needs a bundle from `train --task rotation`")
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
-        self._chosen, beside, frozen = (
-            fitted[name],
-            fitted[ALWAYS_REPORTED],
-            self._architecture.frozen,
-        )
+        self._chosen, beside = fitted[name], fitted[ALWAYS_REPORTED]
+        frozen = self._architecture.frozen
         self._beside = [beside] if beside.trusted(frozen) or not frozen else []
         if name == DEFAULT_ESTIMATOR and RotationAccuracy.name in fitted:
             self._beside.append(fitted[RotationAccuracy.name])
@@ -74,48 +68,21 @@ class Scorer:
             log.warning(
                 "%s fitted this model badly (r = %.2f): do not trust it", name, self._chosen.r
             )
-        self._start_lanes(precision)
-
-    def _start_lanes(self, precision: Precision) -> None:
         estimators = [each.estimator for each in (self._chosen, *self._beside)]
-        witness = self.bundle.calibration.witness if estimators[0].needs_witness else None
-        rotations = any(each.needs_rotations for each in estimators)
-        plan = choose_runtime(
-            self.bundle.classifier, witness, self.device, precision, rotations=rotations
+        self.measurer = measurer or LocalMeasurer(
+            bundle, estimators, device, precision, thumbnails=thumbnails
         )
-        self.lanes, self.batch_size = Lanes(plan), plan.batch_size
-        # On a CPU, the threads that the user or a Dask worker allows bound the decoders too.
-        self._cores = torch.get_num_threads() if self.device.type == "cpu" else None
 
     def __str__(self) -> str:
-        return str(self.lanes.plan)
+        return str(self.measurer)
+
+    @property
+    def batch_size(self) -> int:
+        return self.measurer.batch_size
 
     def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
-        """One measurement an item, in order."""
-        batches = load_batches(
-            items,
-            self._architecture.preprocessing,
-            self.batch_size,
-            thumbnails=self._thumbnails,
-            cores=self._cores,
-        )
-        return chain.from_iterable(self.lanes.map(self._measured, batches))
-
-    def _measured(self, passes: Passes, batch: Batch) -> list[Measured]:
-        measured = [Measured(reading, None) for reading in batch.readings]
-        if not len(batch.pixels):
-            return measured
-        signals = self.lanes.signals(passes, batch.pixels, batch.hashes)
-        finite, size = signals.finite.tolist(), self._architecture.preprocessing.size
-        # If the model itself is broken, no image may be used up.
-        if not all(finite) and not on_probe(passes, size, passes.exact).finite.all():
-            raise MonitorError(f"{NOT_FINITE} for a test pattern too; check it, and {self.device}")
-        for row, image in enumerate(each for each in measured if not each.reading.error):
-            if finite[row]:
-                image.batch, image.row = signals, row
-            else:
-                image.reading.error = NOT_FINITE
-        return measured
+        """Yields one measurement for each item, in order."""
+        return self.measurer.measure(items)
 
     def score(self, window: Window) -> Scored:
         with leaving_cores_free():
@@ -194,7 +161,7 @@ class Scorer:
             [printable(item.key) for item in items],
             [item.made_at for item in items],
             [self._architecture.classes[label] for label in signals.predicted.tolist()],
-            softmax(signals.logits).max(1).tolist(),
+            softmax(signals.logits, axis=1).max(1).tolist(),
             [None] * len(items) if chances is None else chances.tolist(),
             evidence.hits.tolist(),
         )

@@ -9,14 +9,18 @@ from monitor.inference.signals import Signals
 
 @dataclass(slots=True)
 class Measured:
+    """One image after the forward passes: how reading it went, and its row of signals."""
+
     reading: Reading
     batch: Signals | None
-    """None for an image that could not be read."""
+    """The signals of the batch that it was in, or None if it could not be read."""
     row: int = 0
 
 
 @dataclass
 class Window:
+    """The images that get one estimate together."""
+
     folder: str = ""
     scored: list[Measured] = field(default_factory=list)
     unreadable: list[Measured] = field(default_factory=list)
@@ -26,7 +30,7 @@ class Window:
 
     @property
     def readings(self) -> list[Reading]:
-        """The scored ones first."""
+        """The readings of all its images, the scored ones first."""
         return [image.reading for image in self.scored + self.unreadable]
 
     def add(self, image: Measured) -> None:

@@ -17,6 +17,8 @@ class _Open:
 
 
 class Windower:
+    """Holds a stream's open windows, and closes them by count, time or folder."""
+
     def __init__(self, settings: WindowSettings) -> None:
         self._settings = settings
         self._open: dict[str, _Open] = {}
@@ -48,7 +50,7 @@ class Windower:
         return [window for window in closed if len(window)]
 
     def expire(self, now: float, more_coming: Callable[[str], bool]) -> list[Window]:
-        """Short windows that timed out, and folders that went quiet.
+        """Closes and returns the windows that timed out, or whose folder went quiet.
 
         `more_coming` says whether unread images wait in a folder ("" is anywhere). While they do,
         a window is short only because scoring is behind, and stays open.
@@ -64,9 +66,9 @@ class Windower:
         return [window for window in closed if len(window)]
 
     def end_periods(self, clock: float) -> list[Window]:
-        """Close the window by time if its period is over. A straggler from it joins the next."""
+        """Closes a window by time whose period is over. Late images of it join the next."""
         entry, present = self._open.get(""), clock // self._settings.every
-        # A period that is still to come is from before the clock was set back.
+        # If that period lies in the future, the clock has been set back.
         self._first_unfinished_period = min(self._first_unfinished_period, present)
         if entry is None or entry.period == present:
             return []
@@ -80,7 +82,7 @@ class Windower:
 
 
 def split_into_windows(images: Iterable[Measured], settings: WindowSettings) -> Iterator[Window]:
-    """For a finite run of images. By folder, each folder's images must come together."""
+    """Splits a finite run of images. For windows by folder, it must be sorted by folder."""
     windower = Windower(settings)
     folder = None
     for image in images:

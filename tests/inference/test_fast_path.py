@@ -18,7 +18,7 @@ from monitor.common.errors import MonitorError, Unavailable
 from monitor.config.settings import WindowSettings
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.views import DRAWS, ViewSettings, simclr_views
-from monitor.inference import runtime_choice as choosing
+from monitor.inference import runtime_choice
 from monitor.inference.lanes import Lanes
 from monitor.inference.passes import Models, Passes
 from monitor.inference.precision_audit import Audit
@@ -109,8 +109,11 @@ def test_the_default_gives_the_answers_of_fp32_in_any_batches(scorer, tmp_path, 
     write_digits(tmp_path, 500)
     write_digits(tmp_path, 500, severity=1, start=500)
     fast = Scorer(scorer.bundle)
-    assert (fast.lanes.plan.runtime, len(fast.lanes.plan.lanes)) == ("OpenVINO", threads)
-    assert scorer.lanes.plan.runtime == "PyTorch"
+    assert (fast.measurer.lanes.plan.runtime, len(fast.measurer.lanes.plan.lanes)) == (
+        "OpenVINO",
+        threads,
+    )
+    assert scorer.measurer.lanes.plan.runtime == "PyTorch"
     first, plain = windows_of(fast, tmp_path), windows_of(scorer, tmp_path)
     fast.batch_size = 37
     for ours, again, theirs in zip(first, windows_of(fast, tmp_path), plain, strict=True):
@@ -175,13 +178,13 @@ def test_a_model_that_compiles_to_other_answers_runs_uncompiled(caplog):
 
 
 def test_bfloat16_is_not_taken_where_it_is_no_faster(scorer, monkeypatch):
-    monkeypatch.setattr(choosing, "has_fast_bfloat16", lambda _: True)
+    monkeypatch.setattr(runtime_choice, "has_fast_bfloat16", lambda _: True)
     for cost, chosen in ((0.5, "bfloat16"), (1.0, "float32")):
 
         def seconds(passes, size, models, count, cost=cost):
             return 1.0 if models is passes.exact else cost
 
-        monkeypatch.setattr(choosing, "_seconds", seconds)
+        monkeypatch.setattr(runtime_choice, "_seconds", seconds)
         assert (
             str(choose_runtime(scorer.bundle.classifier, None, CPU)) == f"cpu (OpenVINO, {chosen})"
         )
@@ -224,9 +227,9 @@ def test_nan_in_bfloat16_alone_is_scored_in_float32():
 def with_model(scorer, change):
     """A scorer whose model's images go through `change` first."""
     other = Scorer(scorer.bundle, precision="fp32")
-    (passes,) = other.lanes.plan.lanes
+    (passes,) = other.measurer.lanes.plan.lanes
     models = replace(passes.exact, model=lambda images: passes.exact.model(change(images)))
-    other.lanes = Lanes(Plan([replace(passes, exact=models)], other.batch_size, ""))
+    other.measurer.lanes = Lanes(Plan([replace(passes, exact=models)], other.batch_size, ""))
     return other
 
 
@@ -256,7 +259,7 @@ def test_a_device_out_of_memory_gets_smaller_batches_and_then_is_waited_for(scor
     cramped = with_model(scorer, allocate)
     expected = pytest.approx(windows_of(scorer, tmp_path)[0].result.estimated_accuracy, abs=1e-5)
     assert windows_of(cramped, tmp_path)[0].result.estimated_accuracy == expected
-    assert 4 <= cramped.lanes.batch_size <= 9
+    assert 4 <= cramped.measurer.lanes.batch_size <= 9
     room[0] = 0
     with pytest.raises(Unavailable, match="no memory for even one image"):
         windows_of(cramped, tmp_path)
@@ -279,7 +282,7 @@ def test_compiling_opens_no_socket_and_leaves_nothing_at_home(bundle, tmp_path):
         "import sys\n"
         "sys.addaudithook(lambda event, _: event in sys.argv and print(event, flush=True))\n"
         "from monitor import api\n"
-        "print(api.load(sys.argv[1])._scorer.lanes.plan.runtime)\n"
+        "print(api.load(sys.argv[1])._scorer.measurer.lanes.plan.runtime)\n"
         "print(sys.modules['openvino_telemetry'])"
     )
     events = ("socket.connect", "socket.getaddrinfo", "urllib.Request", "os.fork")

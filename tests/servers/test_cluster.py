@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import chdir, closing
+from contextlib import chdir
 from importlib.metadata import version
 from types import SimpleNamespace
 
@@ -13,7 +13,7 @@ from distributed import Client
 from sqlalchemy import select
 
 from monitor.cluster import connection
-from monitor.cluster.coordinator import ClusterScorer
+from monitor.cluster.open_scorer import open_scorer
 from monitor.cluster.worker import claim_gpu
 from monitor.common.errors import Unavailable
 from monitor.config.settings import ModelSettings, Settings
@@ -57,7 +57,7 @@ def cluster(tmp_path_factory):
 def remote(cluster, bundle):
     cluster.staff(2)
     settings = Settings(scheduler=cluster.address, precision="fp32")
-    with closing(ClusterScorer(settings, ModelSettings(bundle=bundle), 60)) as scorer:
+    with open_scorer(settings, ModelSettings(bundle=bundle), 60) as scorer:
         yield scorer
 
 
@@ -124,7 +124,7 @@ def test_a_worker_of_another_version_is_passed_over(cluster, remote, sample):
     try:
         assert len(list(remote.measure(list_images([sample.folder]) * 5))) == 1000
         cluster.client.run(claim, "99")
-        remote.close()
+        remote.measurer.close()
         with pytest.raises(Unavailable, match="it has monitor 99"):
             list(remote.measure(list_images([sample.folder])))
     finally:
@@ -146,8 +146,8 @@ def test_the_daemon_waits_for_workers_and_says_so(cluster, watch, incoming, db, 
 def test_a_scheduler_that_is_away_is_named(bundle, sample, monkeypatch):
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     address = f"tcp://127.0.0.1:{free_port()}"
-    scorer = ClusterScorer(Settings(scheduler=address), ModelSettings(bundle=bundle), 1)
-    with pytest.raises(Unavailable, match=address):
+    opening = open_scorer(Settings(scheduler=address), ModelSettings(bundle=bundle), 1)
+    with opening as scorer, pytest.raises(Unavailable, match=address):
         next(scorer.measure(list_images([sample.folder])))
 
 

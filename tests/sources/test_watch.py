@@ -3,7 +3,6 @@
 import os
 import shutil
 import sqlite3
-import time
 from contextlib import closing, suppress
 
 import pytest
@@ -15,8 +14,7 @@ from monitor.daemon import catch_up, intake
 from monitor.imaging.decode_batch import joined, set_aside
 from monitor.sources.files import FileItem
 from monitor.sources.item import UnreadableImage
-from monitor.sources.live import watch as directory
-from monitor.sources.live.watch import QUIET_SECONDS
+from monitor.sources.live import watch
 from storage import history, tables
 from storage.backends import sqlite
 from storage.database import Database, StorageError
@@ -227,11 +225,11 @@ def test_a_catch_up_that_ends_in_a_short_window_still_pages(start, incoming):
 def test_a_backlog_over_the_queues_size_is_counted_and_scored_oldest_first(
     start, incoming, monkeypatch
 ):
-    monkeypatch.setattr(directory, "MAX_QUEUED", 4)
+    monkeypatch.setattr(watch, "MAX_QUEUED", 4)
     stream = start(scan_every="1h")
     paths = write_digits(incoming, 15)
     wait_for(lambda: stream.source.backlog == 15)
-    time.sleep(2 * QUIET_SECONDS)
+    monkeypatch.setattr(watch, "QUIET_SECONDS", 0)
     assert len(stream.source.take(99)) == 4
     stream.expect(*(path.name for path in paths))
     assert [key for (key,) in stream.rows(tables.images.c.key)] == [path.name for path in paths]
@@ -266,13 +264,16 @@ def test_a_backlog_that_cannot_be_scored_still_pages(database, incoming, scorer,
 
     write_digits(incoming, 3)
     stream = Driver(database, scorer, StreamSettings(watch=incoming, alerts={"no_data": 0.2}))
-    monkeypatch.setattr(scorer, "measure", away)
+    monkeypatch.setattr(scorer.measurer, "measure", away)
     with pytest.raises(Unavailable):
         stream.step()
-    for _ in range(5):
-        time.sleep(0.2)
+
+    def paged():
         with suppress(Unavailable):
             stream.step()
+        return stream.rows(tables.notifications.c.id)
+
+    wait_for(paged)
     stream.source.close()
     assert [each["rule"] for (each,) in stream.rows(tables.notifications.c.payload)] == ["no_data"]
 
@@ -291,7 +292,7 @@ def test_a_store_that_fails_amid_a_long_run_loses_and_doubles_nothing(
     database, scorer, incoming, monkeypatch
 ):
     paths = write_digits(incoming, 90)
-    monkeypatch.setattr(scorer, "batch_size", 8)
+    monkeypatch.setattr(scorer.measurer, "batch_size", 8)
     monkeypatch.setattr(intake, "TAKEN_AT_ONCE", 25)
     stream = Driver(database, scorer, StreamSettings(watch=incoming, window={"size": 30}))
 
@@ -312,7 +313,7 @@ def test_a_turn_goes_on_only_while_no_other_stream_waits(
     database, scorer, incoming, monkeypatch, others_wait, all_in_one_turn
 ):
     write_digits(incoming, 24)
-    monkeypatch.setattr(scorer, "batch_size", 8)
+    monkeypatch.setattr(scorer.measurer, "batch_size", 8)
     monkeypatch.setattr(intake, "TURN_SECONDS", 0)
     monkeypatch.setattr(intake, "LONE_TURN_SECONDS", 3600)
     settings = StreamSettings(watch=incoming, window={"size": 24, "timeout": 0.001})

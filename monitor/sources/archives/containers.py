@@ -31,12 +31,14 @@ def is_container_name(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Opener:
+    """Lists the images in a file: the file itself, an archive's members, or a video's frames."""
+
     fps: float
     zone: tzinfo | None = None
-    """For the zoneless times in a zip. None is this machine's."""
+    """The zone of a zip's times, which name none. None means this machine's."""
 
     def images_in(self, file: FileItem | StoredItem) -> Iterator[Item]:
-        """A damaged container gives what it can, and then one item that tells of the damage."""
+        """Yields a file's images. A damaged file yields what it can, and then a `BrokenItem`."""
         if not is_container_name(file.key):
             yield file
             return

@@ -1,9 +1,9 @@
-"""What sets an archive of pictures apart from one that was made to fill memory or a disk."""
+"""Limits that refuse an archive that was made to fill memory or a disk."""
 
 from monitor.sources.item import UnreadableImage
 
 MAX_EXPANSION, ALWAYS_UNPACKED_BYTES = 200, 2**30
-"""Even uncompressed pictures shrink by far less, unless they are all blank."""
+"""Real pictures compress far less than this, unless they are all blank."""
 MAX_NAME_LENGTH = 4096
 
 

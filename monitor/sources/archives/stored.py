@@ -18,6 +18,8 @@ TIME_FIELDS = ("LastModified", "mtime", "last_modified", "updated")
 
 
 class Place(NamedTuple):
+    """Where a file is: a path, on the local disk or in an fsspec file system."""
+
     path: str
     url: str = ""
     """Any URL in the file system that `path` is in. Empty for the local one."""
@@ -65,7 +67,7 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class StoredItem(Item):
-    """A whole file. An archive or a video is one too, until it is opened."""
+    """A whole file at a `Place`: an image, or an archive or video that is not opened yet."""
 
     place: Place = field(kw_only=True)
 
@@ -83,9 +85,9 @@ class Timed(StoredItem):
     """A part of a recording."""
 
     offset: float = 0
-    """Seconds from its start."""
+    """Seconds from the start of the recording."""
     recorded_at: float | None = None
-    """When it began, by its own metadata."""
+    """When the recording began, according to its metadata."""
 
 
 def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
@@ -135,7 +137,7 @@ def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
 
 
 def _modified(details: dict[str, Any]) -> float:
-    """NaN where the server does not say."""
+    """Returns the modification time, or NaN if the server gives none."""
     for name in TIME_FIELDS:
         match details.get(name):
             case datetime() as moment if moment.tzinfo:

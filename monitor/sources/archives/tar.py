@@ -25,7 +25,7 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 DAMAGE = (tarfile.TarError, EOFError, zlib.error, BadGzipFile, lzma.LZMAError, RecursionError)
 MAX_COPIES, MAX_MEMBERS = 128, 20_000_000
 MAX_GAP_BYTES = 16 * 2**20
-"""Of headers and padding before a member. Long names and attributes are read into memory."""
+"""The limit on headers and padding before a member, since tarfile reads them into memory."""
 EXTENDED_HEADERS = (
     *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
     *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
@@ -37,6 +37,8 @@ _copying = threading.Lock()
 
 @dataclass(slots=True)
 class TarMember(StoredItem):
+    """A file inside a tar archive."""
+
     offset: int = 0
     unpacked_from: int = 0
     """The archive's size, if it is compressed."""
@@ -65,7 +67,7 @@ class _Tar(tarfile.TarFile):
             raise over_limit(f"{MAX_GAP_BYTES:,} bytes of headers or padding before a member")
 
     def files(self, size: int) -> Iterator[tarfile.TarInfo]:
-        """`size` is the archive's own. A member is checked by its header, before it is unpacked."""
+        """Yields headers, each checked against the limits. `size` is the archive's own."""
         for count, header in enumerate(iter(self.next, None), 1):
             # tarfile would keep every header, for look-ups by name.
             self.members.clear()  # type: ignore[attr-defined]
@@ -99,7 +101,7 @@ class _Header(tarfile.TarInfo):
 
 
 def members(archive: StoredItem) -> Iterator[TarMember]:
-    """Keys are the names within the archive. Raises `UnreadableImage` where it is damaged."""
+    """Yields the members, keyed by name. Raises `UnreadableImage` on reaching damage."""
     with _opened(archive.place) as tar:
         for header in tar.files(archive.size):
             yield TarMember(
@@ -127,7 +129,7 @@ def _opened(place: Place) -> Iterator[_Tar]:
 
 
 def _plain_copy(place: Place, stamp: int, size: int) -> IO[bytes]:
-    """A compressed stream cannot be read in time order, so it goes to a file that has no name."""
+    """Returns an uncompressed temporary copy, whose members can be read in any order."""
     if (place, stamp) not in _copies:
         free = shutil.disk_usage(tempfile.gettempdir()).free
         while len(_copies) >= MAX_COPIES or sum(each.tell() for each in _copies.values()) > free:
@@ -140,7 +142,7 @@ def _plain_copy(place: Place, stamp: int, size: int) -> IO[bytes]:
 
 
 def _decompressed(place: Place, size: int) -> IO[bytes]:
-    """Only the images that can be read, each at its offset. The holes between take no room."""
+    """Copies the readable images to a sparse file, each at its offset in the archive."""
     copy = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  # It outlives this call.
     with _opened(place) as tar, suppress(*DAMAGE, UnreadableImage):
         for header in tar.files(size):

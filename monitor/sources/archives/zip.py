@@ -27,14 +27,14 @@ MAX_MEMBERS, MAX_DIRECTORY_BYTES = 5_000_000, 2**30
 
 
 class _Trickle(io.BytesIO):
-    """zipfile unpacks all that it reads of bzip2 or LZMA, and a kilobyte can make a gigabyte."""
+    """Gives out 64 bytes at a time: zipfile unpacks all it reads, and 1 KB of LZMA can be 1 GB."""
 
     def read(self, size: int | None = -1) -> bytes:
         return super().read(min(size or 0, 64))
 
 
 class _CheckedDirectory:
-    """zipfile reads the directory in one piece, and believes no count of its entries."""
+    """A file that refuses an oversized zip directory, which zipfile would read in one piece."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.seek, self.tell = file, file.seek, file.tell
@@ -49,7 +49,7 @@ class _CheckedDirectory:
 
 @dataclass(slots=True)
 class ZipMember(StoredItem):
-    """Carries its own directory entry, so that a reader need not parse the whole directory."""
+    """A file inside a zip. It carries its directory entry, so a reader parses no directory."""
 
     start: int = 0
     end: int = 0
@@ -78,7 +78,7 @@ class ZipMember(StoredItem):
 
 
 def members(archive: StoredItem, zone: tzinfo | None) -> Iterator[ZipMember]:
-    """Keys are the names within the archive. Raises `UnreadableImage` if it is damaged."""
+    """Yields the members, keyed by name. Raises `UnreadableImage` if the archive is damaged."""
     with archive.place.open() as file:
         try:
             directory = zipfile.ZipFile(cast(IO[bytes], _CheckedDirectory(file)))
@@ -105,7 +105,7 @@ def members(archive: StoredItem, zone: tzinfo | None) -> Iterator[ZipMember]:
 
 
 def _modified(entry: zipfile.ZipInfo, zone: tzinfo | None) -> float:
-    """As `unzip` would set it: the exact time if there is one, else the zoneless one as local."""
+    """Returns the time as `unzip` would: the Unix time if stored, else the DOS time in `zone`."""
     extra = entry.extra
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)

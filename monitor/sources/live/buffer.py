@@ -1,4 +1,4 @@
-"""Images that a source's own thread has fetched, until the scoring thread takes them."""
+"""Holds the images that a source has fetched, until the scoring thread takes them."""
 
 import threading
 from collections import deque
@@ -10,6 +10,8 @@ MAX_ITEMS = 20_000
 
 
 class Buffer:
+    """A queue of images between two threads, bounded in number and in bytes."""
+
     def __init__(self) -> None:
         self._items: deque[Item] = deque()
         self._bytes = 0

@@ -29,7 +29,7 @@ def probe_camera(url: str) -> str:
 
 
 def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.VideoFrame]:
-    """Raises `MonitorError` when they end, unless that was asked for."""
+    """Yields frames until `stopping`. Raises `MonitorError` if they end before that."""
     try:
         with av.open(
             url,
@@ -64,7 +64,7 @@ def _sampled(
             return
         with suppress(av.InvalidDataError):
             for frame in packet.decode():
-                # Until then the decoder paints over a picture that it never had.
+                # Frames before the first key frame are garbled.
                 seen_key_frame |= frame.key_frame
                 present = slot((frame.time or 0) if timed else time.monotonic(), fps)
                 if seen_key_frame and present != last_slot:
@@ -73,6 +73,8 @@ def _sampled(
 
 
 class CameraSource(Source):
+    """A source that samples frames from a camera's URL, and reconnects when it drops."""
+
     waits = False
 
     def __init__(self, url: str, fps: float) -> None:
@@ -99,7 +101,7 @@ class CameraSource(Source):
         return False
 
     def maintain(self) -> None:
-        """Returns only when the connection ends."""
+        """Connects and buffers frames. It returns only when the connection ends."""
         if time.monotonic() < self._retry_at:
             return
         try:

@@ -6,18 +6,22 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from monitor.config.settings import HttpSettings
 from monitor.sources.item import Item, SentItem, fingerprint
-from monitor.sources.live.base import BUFFER_BYTES, Source
+from monitor.sources.live.base import BUFFER_BYTES, Source, SourceKind, StreamContext
 from storage import spool
 from storage.database import Database, StorageError
 from storage.records import Spooled, Stream
 
 REFUSAL_SECONDS = 10
-"""For how long a failed post is a problem. Behind a load balancer, none would come to end it."""
+"""For how long a failed post marks the source as down.
+
+It cannot wait for a good post, because a load balancer sends none to a daemon that is not ready.
+"""
 
 
 class SpoolFull(Exception):
-    """The sender should try again later."""
+    """Too many posted images wait to be scored. The sender should try again later."""
 
 
 @dataclass(slots=True)
@@ -26,15 +30,17 @@ class _Posted(SentItem):
 
 
 class HttpSource(Source):
+    """A source that reads posted images from the spool, a queue in the database."""
+
     def __init__(self, database: Database, stream: Stream, limit: int) -> None:
-        """`limit` is on the bytes that wait to be read: an open window must be able to fill."""
+        """`limit` counts unread bytes only, so that an open window can always fill."""
         self._database, self._stream, self._limit = database, stream, limit
         self._waiting = self._bytes = 0
         self._accepting, self._counting = threading.Lock(), threading.Lock()
         self._last_row = 0
         self._refused_at = 0.0
         self._miscounted = False
-        """A write that failed may have been committed all the same."""
+        """Whether to count the spool again: a write that failed may have been committed."""
         self._settled: deque[int] = deque()
         self._recount()
         self.problem, self.recovered = None, True
@@ -50,7 +56,7 @@ class HttpSource(Source):
         return self.backlog > 0
 
     def accept(self, images: Sequence[Spooled]) -> int:
-        """All or none, and durable on return. Returns how many were new. Safe from any thread."""
+        """Stores all the images or none, from any thread. Returns how many were new."""
         named = {_identity(image): image for image in images}
         with self._accepting:
             if self.stopping:
@@ -119,5 +125,17 @@ class HttpSource(Source):
 
 
 def _identity(image: Spooled) -> str:
-    """With its content, since an id that is used again for another picture is another image."""
+    """Joins the id and a content hash, so that an id reused for another picture counts again."""
     return f"{image.key}\0{fingerprint(image.data)}"
+
+
+class Kind(SourceKind[HttpSettings]):
+    """Opens the spool of a stream that takes posted images."""
+
+    takes_requests = True
+
+    def probe(self) -> str:
+        return "HTTP"
+
+    def open(self, context: StreamContext) -> Source:
+        return HttpSource(context.database, context.stream, self.options.spool)

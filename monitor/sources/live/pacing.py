@@ -7,6 +7,8 @@ SHARE_OF_A_CORE = 0.008
 
 
 class ScanBudget:
+    """Shares a small part of one core among the scans of all watched folders."""
+
     def __init__(self) -> None:
         self._wanted: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         """The share of a core that each folder's scans would take at their own period."""
@@ -33,4 +35,4 @@ class ScanBudget:
 
 
 SCANS = ScanBudget()
-"""One for the process, as its cores are."""
+"""The one budget that all of this process's folders share."""

@@ -3,27 +3,28 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from monitor.sources.archives.containers import Opener, is_video_name
 from monitor.sources.archives.stored import StoredItem
 from monitor.sources.files import file_item, walk_files
 from monitor.sources.item import Item
-from monitor.sources.live.base import Source
+from monitor.sources.live.base import KeepUnknown, Source
 
 MAX_QUEUED = 100_000
 """Past this many frames, further videos are not listed until there is room."""
 
 
 class RecordingSource(Source):
+    """A source that offers the frames of each video file, once it is no longer written to."""
+
     def __init__(
         self,
         path: Path,
         fps: float,
         scan_every: float,
         write_grace: float,
-        unknown: Callable[[Sequence[Item]], Sequence[Item]],
+        unknown: KeepUnknown,
     ) -> None:
         self._path, self._opener, self._unknown = path, Opener(fps), unknown
         self._scan_every, self._write_grace = scan_every, write_grace

@@ -17,7 +17,7 @@ from monitor.common.errors import MonitorError
 from monitor.common.urls import redacted
 from monitor.config.settings import RedisSettings
 from monitor.sources.item import BrokenItem, Item, LostItem, SentItem, fingerprint, printable
-from monitor.sources.live.base import Source
+from monitor.sources.live.base import Source, SourceKind, StreamContext
 from monitor.sources.live.buffer import Buffer
 
 TIMEOUT_SECONDS, PAGE = 5, 1000
@@ -67,20 +67,13 @@ def _complaint(settings: RedisSettings, error: redis.RedisError) -> str:
     return f"cannot read Redis at {redacted(settings.url)}: {error}"
 
 
-def probe_redis(settings: RedisSettings) -> str:
-    """Joins no group."""
-    try:
-        with _connect(settings) as client:
-            return f"{settings.key} has {client.xlen(settings.key)} entries"
-    except redis.RedisError as error:
-        raise MonitorError(_complaint(settings, error)) from error
-
-
 class _Malformed(BrokenItem):
     transient = True
 
 
 class RedisSource(Source):
+    """A source that reads a Redis stream as one consumer of a group."""
+
     def __init__(self, settings: RedisSettings, reader: str) -> None:
         self._settings = settings
         self._where = (settings.key, settings.group or f"monitor:{reader}")
@@ -88,10 +81,10 @@ class RedisSource(Source):
         self._client = _connect(settings)
         self._buffer = Buffer()
         self._held: set[str] = set()
-        """Fetched, and not acknowledged."""
+        """The ids of entries that were fetched and are not acknowledged yet."""
         self._settled: deque[str] = deque()
         self._owed: deque[str] = deque()
-        """Delivered before, to a process that died or over a connection that broke."""
+        """Ids to fetch again: Redis sent them to a process that died, or the connection broke."""
         self._undelivered = 0
         self._largest = 2**22
         self._connected = False
@@ -118,7 +111,7 @@ class RedisSource(Source):
             self._acknowledge()
             if time.monotonic() >= self._reclaim_at:
                 self._reclaim()
-            # A steady feed never runs dry, and the rest of this must have its turn too.
+            # A steady feed never ends this loop, and reclaiming must still get its turn.
             deadline = time.monotonic() + TURN_SECONDS
             while self._fetch() and not self.stopping and time.monotonic() < deadline:
                 self._acknowledge()
@@ -156,10 +149,13 @@ class RedisSource(Source):
         return ids
 
     def _reclaim(self) -> None:
-        """By the consumer's silence, not the entry's age: a live one holds a window for long."""
+        """Takes over the entries of consumers that have gone silent.
+
+        An entry's age would not do: a live consumer holds entries until their window is stored.
+        """
         key, group = self._where
         patience = self._settings.reclaim_after
-        # Reading our own past, after its end, is a sign of life that delivers nothing.
+        # This read returns nothing. It only shows the other consumers that we are alive.
         self._client.xreadgroup(group, self._consumer, {key: f"{2**63}-0"})
         for other in self._client.xinfo_consumers(key, group):
             dead = other["name"] != self._consumer.encode() and other["idle"] >= 1000 * patience
@@ -216,3 +212,17 @@ class RedisSource(Source):
         # Entry ids come round again when a producer numbers them and its stream is made anew.
         stamp = fingerprint(data)
         return SentItem(key or entry_id, made_at, "", stamp, 0, len(data), data, entry_id)
+
+
+class Kind(SourceKind[RedisSettings]):
+    """Probes and opens a Redis stream."""
+
+    def probe(self) -> str:
+        try:
+            with _connect(self.options) as client:
+                return f"{self.options.key} has {client.xlen(self.options.key)} entries"
+        except redis.RedisError as error:
+            raise MonitorError(_complaint(self.options, error)) from error
+
+    def open(self, context: StreamContext) -> Source:
+        return RedisSource(self.options, f"{context.stream.model}:{context.stream.stream}")

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from watchdog import events
@@ -14,7 +14,7 @@ from monitor.sources.files import (
     top_folder,
     walk_files,
 )
-from monitor.sources.item import Item
+from monitor.sources.live.base import KeepUnknown
 from monitor.sources.live.watch import DirectorySource
 from monitor.sources.live.watched_root import Root
 
@@ -23,6 +23,8 @@ LOOSE = ""
 
 
 class Subfolders(events.FileSystemEventHandler):
+    """Finds a folder's subfolders, makes a source for each, and passes events on to them."""
+
     def __init__(self, root: Path, scan_every: float, known: Collection[str]) -> None:
         """A subfolder counts once it holds an image, or if it is `known` from an earlier run."""
         self._root = Root(root, self)
@@ -36,9 +38,7 @@ class Subfolders(events.FileSystemEventHandler):
     def __str__(self) -> str:
         return f"watching the subfolders of {self.root}"
 
-    def source_for(
-        self, folder: str, unknown: Callable[[Sequence[Item]], Sequence[Item]]
-    ) -> DirectorySource:
+    def source_for(self, folder: str, unknown: KeepUnknown) -> DirectorySource:
         source = DirectorySource(
             Path(self.root, folder),
             self._scan_every,

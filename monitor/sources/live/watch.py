@@ -5,22 +5,24 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from watchdog import events
 
+from monitor.common.errors import MonitorError
 from monitor.sources.files import (
     FileItem,
     file_item,
     is_ignored,
     is_image_name,
+    probe_files,
     top_folder,
     walk_files,
 )
 from monitor.sources.item import Item
-from monitor.sources.live.base import Source
+from monitor.sources.live.base import KeepUnknown, Source, SourceKind, StreamContext
 from monitor.sources.live.pacing import SCANS
 from monitor.sources.live.watched_root import Root
 
@@ -29,27 +31,26 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 0.3
 """A file is read once no event has named it for this long."""
 MAX_WAIT_SECONDS = 2
-"""...or this long after the first, for one that is rewritten without pause."""
+"""A file that is rewritten without pause is read this long after its first event."""
 SCAN_CHUNK = 2000
 MAX_QUEUED = 200_000
-"""Of a longer backlog, the rest is only counted, and is found again by a later scan."""
+"""Files beyond this many are only counted, and a later scan finds them again."""
 SLOW_SCAN_NOTICE_SECONDS = 10
 
 
 class DirectorySource(Source, events.FileSystemEventHandler):
+    """A source that finds new image files under a folder, by file events and by scans."""
+
     def __init__(
         self,
         root: Path,
         scan_every: float,
-        unknown: Callable[[Sequence[Item]], Sequence[Item]],
+        unknown: KeepUnknown,
         *,
         own_events: bool = True,
         recursive: bool = True,
     ) -> None:
-        """`unknown` keeps the items that the stream may not have consumed.
-
-        Without `own_events`, someone who watches a folder above calls `on_any_event`.
-        """
+        """Without `own_events`, the watcher of a folder above must call `on_any_event`."""
         self._root = Root(root, self if own_events else None)
         self._recursive = recursive
         self._scan_every = scan_every
@@ -59,7 +60,7 @@ class DirectorySource(Source, events.FileSystemEventHandler):
         self._changing: dict[str, tuple[float, float]] = {}
         self._new_folders: set[str] = set()
         self._scanned = False
-        """Whether the backlog of the folder that is now the root is known."""
+        """Whether the folder has been scanned since it appeared or was replaced."""
         self._scan_at = 0.0
         self._unqueued = 0
         self.problem = "the first scan is still running"
@@ -189,3 +190,21 @@ class DirectorySource(Source, events.FileSystemEventHandler):
             self._unqueued = found - len(oldest) + (0 if recount else self._unqueued)
         # A subfolder that was removed during the scan is no fault.
         return [error for error in errors if not isinstance(error, FileNotFoundError)]
+
+
+class Kind(SourceKind[Path]):
+    """Checks, probes and opens a watched folder."""
+
+    @property
+    def folder(self) -> Path:
+        return self.options
+
+    def check(self) -> None:
+        if not self.folder.is_dir():
+            raise MonitorError(f"no such folder to watch: {self.folder}")
+
+    def probe(self) -> str:
+        return probe_files(self.folder, is_image_name)
+
+    def open(self, context: StreamContext) -> Source:
+        return DirectorySource(self.folder, self.stream.scan_every, context.unknown)

@@ -18,11 +18,13 @@ WRITES: list[type[events.FileSystemEvent]] = [
 
 
 class Root:
+    """The top of a watched folder. It notices when the folder is replaced, and watches anew."""
+
     def __init__(self, path: Path, handler: events.FileSystemEventHandler | None) -> None:
-        """With no `handler`, it asks for no events."""
+        """With no `handler`, no file events are watched."""
         self.path = os.path.abspath(path)
         self.real_path = self.path
-        """What events are asked for: they do not pass through a link."""
+        """The path with links resolved. Events are watched there, as they do not follow links."""
         self._handler = handler
         self._observer: BaseObserver | None = None
         self._inode: tuple[int, int] | None = None
@@ -47,12 +49,12 @@ class Root:
         return True
 
     def notice_removal(self, event: events.FileSystemEvent) -> None:
-        """The folder that replaces it may get the same inode number."""
+        """Forgets a deleted folder at once, since its replacement may get the same inode number."""
         if isinstance(event, events.DirDeletedEvent) and event.src_path == self.real_path:
             self._inode = None
 
     def relative(self, path: str | bytes) -> str:
-        """A path that is not within it stays as it is."""
+        """Returns the path within the folder. A path outside it is returned unchanged."""
         return os.fsdecode(path).removeprefix(self.real_path.rstrip("/") + "/")
 
     def complaint(self, error: OSError) -> str:

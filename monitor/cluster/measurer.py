@@ -1,4 +1,4 @@
-"""A scorer whose forward passes run on workers. Windows and estimates are still made here."""
+"""Sends the forward passes to Dask workers. Windows and estimates stay in this process."""
 
 import logging
 import math
@@ -10,15 +10,13 @@ from itertools import islice
 
 from distributed import Future
 
-from monitor.bundle.bundle import load_bundle
 from monitor.bundle.folder import MANIFEST, PART_NAME
 from monitor.cluster.connection import Connection
 from monitor.cluster.worker import Answer, Job
 from monitor.common.errors import MonitorError, Unavailable, explained
-from monitor.config.settings import ModelSettings, Precision, Settings
+from monitor.config.settings import ModelSettings, Settings
 from monitor.imaging.loading import Reading
 from monitor.sources.item import BrokenItem, Item, SentItem, UnreadableImage, fingerprint
-from monitor.windows.scorer import Scorer
 from monitor.windows.window import Measured
 
 log = logging.getLogger(__name__)
@@ -35,16 +33,19 @@ class _Task:
     future: "Future[Answer]"
 
 
-class ClusterScorer(Scorer):
-    def __init__(self, settings: Settings, model: ModelSettings, patience: float) -> None:
-        super().__init__(load_bundle(model.bundle, model.code), "cpu", model.estimator)
+class ClusterMeasurer:
+    """Measures images on Dask workers, in tasks of about a second each."""
+
+    def __init__(
+        self, settings: Settings, model: ModelSettings, bundle_id: str, patience: float
+    ) -> None:
         paths = (
             p for p in model.bundle.iterdir() if p.name == MANIFEST or PART_NAME.fullmatch(p.name)
         )
         files = {path.name: path.read_bytes() for path in paths}
         ours = version("autoeval-monitor")
         job = Job(
-            self.bundle.id,
+            bundle_id,
             files,
             model.code,
             settings.device,
@@ -56,10 +57,12 @@ class ClusterScorer(Scorer):
         self._cluster = Connection(str(settings.scheduler), job, patience)
         self._worker_batch, self._batches_a_task = 0, 1
         self._misreads = 0
-
-    def _start_lanes(self, precision: Precision) -> None:
-        """The workers have them, and their batch size is learned from their first answer."""
+        self._address = str(settings.scheduler)
         self.batch_size = 1
+        """It is learnt from the workers' first answer."""
+
+    def __str__(self) -> str:
+        return self._address
 
     def close(self) -> None:
         self._cluster.close()
@@ -68,7 +71,7 @@ class ClusterScorer(Scorer):
         if not self._worker_batch:
             self._worker_batch = self._answer(self._submit([])).batch_size
         workers, batch = self._cluster.workers, self._worker_batch
-        # The daemon takes this many at least, so that each turn has work for every worker.
+        # The daemon hands over at least a batch in each turn, and every worker should get work.
         self.batch_size = workers * batch
         share = math.ceil(len(items) / self.batch_size) if isinstance(items, Sized) else math.inf
         rest, ahead = iter(items), deque[_Task]()
@@ -86,7 +89,7 @@ class ClusterScorer(Scorer):
             yield from answer.images
 
     def _next_part(self, items: Iterator[Item], batches: int) -> list[Item]:
-        """Whole batches, so that each image meets the same others as it would in one process."""
+        """Takes whole batches, so that images are batched exactly as they are in one process."""
         part: list[Item] = []
         size = 0
         while batches and size < TASK_BYTES and (batch := list(islice(items, self._worker_batch))):
@@ -120,7 +123,8 @@ class ClusterScorer(Scorer):
             first, *others = (image.reading for image in answer.images)
             if not all(map(_reads_alike, [first, *(each for each in others if not each.digest)])):
                 return self._again_as_bytes(task)
-            self._misreads *= self._sends_bytes
+            if not self._sends_bytes:
+                self._misreads = 0
         return answer
 
     def _again_as_bytes(self, task: _Task) -> Answer:
@@ -139,7 +143,7 @@ def _with_bytes(item: Item) -> Item:
 
 
 def _reads_alike(reading: Reading) -> bool:
-    """Whether a worker found what lies there for us: it may have another file under that path."""
+    """Whether a worker read the bytes that we do. It may have another file under that path."""
     try:
         return fingerprint(reading.item.read()) == reading.digest
     except UnreadableImage:

@@ -1,0 +1,32 @@
+"""Turns a stream's alert settings into the rules that judge it."""
+
+from alerts import rules
+from alerts.transitions import Policy
+from monitor.config.settings import StreamSettings
+
+
+def policy_for(stream: StreamSettings) -> Policy:
+    settings = stream.alerts
+    chosen: list[rules.Rule] = []
+    if settings.accuracy_drop:
+        chosen.append(rules.AccuracyDrop(settings.accuracy_drop))
+    if settings.accuracy_below:
+        chosen.append(rules.AccuracyBelow(settings.accuracy_below))
+    if settings.decline:
+        chosen.append(rules.Decline(settings.decline))
+    if settings.out_of_range:
+        chosen.append(rules.OutOfRange())
+    if settings.frozen_feed:
+        chosen.append(rules.FrozenFeed())
+    if settings.unreadable:
+        chosen.append(rules.Unreadable(settings.unreadable))
+    if settings.no_data:
+        seconds, window = settings.no_data, stream.window
+        if "no_data" not in settings.model_fields_set:
+            # The default must not fire just because windows are set to stay open for long.
+            open_for = {"count": window.timeout, "time": window.every, "folder": window.settle}
+            seconds = max(seconds, 2 * open_for[window.by])
+        chosen.append(rules.NoData(seconds))
+    if settings.backlog:
+        chosen.append(rules.Backlog(settings.backlog))
+    return Policy(chosen, settings.for_windows)
