@@ -1,4 +1,4 @@
-"""Emptying the outbox: in order, at least once, and marked delivered only after success."""
+"""Delivers the outbox's notifications: in order, at least once, and marked only after success."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ MAX_BACKOFF_SECONDS = 60
 
 
 class Courier:
-    """Delivers for one channel, so that a receiver that is down holds up no other."""
+    """Delivers one channel's notifications, so that a receiver that is down holds up no other."""
 
     def __init__(
         self,
@@ -36,7 +36,10 @@ class Courier:
         self._unrecorded: tuple[Notification, alerting.Delivery, str | None] | None = None
 
     def count(self, connection: Connection) -> None:
-        """Call from each transaction that writes to the queue: they take turns, so none is late."""
+        """Updates `pending`. Call it in each transaction that writes to the queue.
+
+        Those transactions take turns, so an older count never overwrites a newer one.
+        """
         self.pending = alerting.count_pending(connection, self._stream_ids, self.channel.name)
 
     def deliver_next(self) -> bool:
@@ -46,7 +49,7 @@ class Courier:
             queue = (connection, self._stream_ids, self.channel.name)
             pending = alerting.count_pending(*queue)
             notification = alerting.oldest_pending(*queue) if pending else None
-        # A transaction that counted may have been rolled back.
+        # `self.pending` is wrong if the transaction that set it was rolled back.
         if pending != self.pending:
             with self._database.writing() as connection:
                 self.count(connection)
@@ -82,7 +85,10 @@ class Courier:
             self.problem = None
 
     def _record(self) -> None:
-        """Until this works nothing is sent, or a full disk would page someone without end."""
+        """Stores the last attempt's outcome.
+
+        Nothing more is sent until this works, or a full disk would page someone without end.
+        """
         if self._unrecorded:
             with self._database.writing() as connection:
                 alerting.record_attempt(connection, *self._unrecorded)

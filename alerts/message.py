@@ -1,4 +1,4 @@
-"""What a notification says. Every channel gets the same message."""
+"""Composes the message of a notification. Every channel gets the same one."""
 
 import re
 import uuid
@@ -17,12 +17,12 @@ FIGURES = ("estimated_accuracy", "lower", "upper", "reference_accuracy", "contra
 
 @dataclass(frozen=True)
 class Why:
-    """What helps someone who was woken to judge an alert."""
+    """The context in a message: a link to the status page, and what changed in the images."""
 
     link: str
     changes: Sequence[str] = ()
     fallen_classes: Sequence[dict[str, Any]] = ()
-    """Each has its `name`, `images`, `estimated_accuracy`, and that `before`."""
+    """Each has `name`, `images`, `estimated_accuracy`, and its earlier accuracy as `before`."""
 
 
 def compose(
@@ -60,14 +60,14 @@ def compose(
 
 
 def inert(text: str) -> str:
-    """A stream or class called `<!channel>`, `@all` or `[a](b)` must mention and link nothing."""
+    """Adds zero-width spaces, so that names like `<!channel>`, `@all` or `[a](b)` stay text."""
     return re.sub(r"([<@\]]|:(?=//))", "\\1\u200b", text)
 
 
 def chat_text(message: Message) -> str:
-    """Slack and its like show a webhook's `text`, and what Alertmanager passes on."""
+    """The text made safe for Slack and the like, which show webhooks' and Alertmanager's text."""
     text, link = str(message["text"]), str(message["link"])
-    return inert(text.removesuffix(link)) + link * text.endswith(link)
+    return inert(text.removesuffix(link)) + (link if text.endswith(link) else "")
 
 
 def compose_test(link: str, now: float) -> Message:

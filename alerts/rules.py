@@ -1,4 +1,4 @@
-"""Rules: pure functions from what was observed to a verdict."""
+"""The alert rules: pure functions from an observation to a verdict."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,13 +9,15 @@ from storage.records import WindowResult, is_frozen
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
 MIN_TO_BE_SURE = 30
-"""Independent images. A few frames, each repeated, can be unlucky by more than the interval."""
+"""Independent images needed to fire at once: a few repeated frames can miss their interval."""
 MIN_TO_CONFIRM = 200
-"""Independent images, for a low estimate to count beside another though its interval doubts it."""
+"""Independent images needed for a doubted low estimate to count in a run of breaches."""
 Z_90 = 1.645
 
 
 class Level(Enum):
+    """How strongly one observation says that a rule should fire."""
+
     CLEAR = auto()
     BORDERLINE = auto()
     """Not enough to fire, and not enough to resolve."""
@@ -29,16 +31,20 @@ class Level(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """A rule's judgement of one observation, with a summary for people."""
+
     level: Level
     summary: str
     memory: float = 0
-    """Handed back with the next observation."""
+    """A number that the rule gets back as the next observation's `memory`."""
     lasted: float = 0
-    """Seconds for which it has been so already."""
+    """Seconds for which the condition has already held."""
 
 
 @dataclass(frozen=True)
 class Observation:
+    """The facts about a stream that a rule judges at one moment."""
+
     window: WindowResult | None
     """The window that has just closed, or None when only time has passed."""
     seconds_without_estimate: float = 0
@@ -48,6 +54,8 @@ class Observation:
 
 
 class Rule(Protocol):
+    """The interface of an alert rule: a name, and a judgement of each observation."""
+
     name: ClassVar[str]
 
     def judge(self, seen: Observation) -> Verdict | None:
@@ -56,6 +64,8 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class AccuracyBelow:
+    """Fires when the estimated accuracy is under a fixed threshold."""
+
     name: ClassVar[str] = "accuracy_below"
     threshold: float
 
@@ -65,6 +75,8 @@ class AccuracyBelow:
 
 @dataclass(frozen=True)
 class AccuracyDrop:
+    """Fires when the estimated accuracy is more than `drop` under the reference accuracy."""
+
     name: ClassVar[str] = "accuracy_drop"
     drop: float
 
@@ -78,7 +90,11 @@ class AccuracyDrop:
 def _judge_accuracy(
     seen: Observation, name: str, mark: float, allowance: float, doubt_above: float
 ) -> Verdict | None:
-    """Its memory is whether the present run of low windows has one that is beyond doubt."""
+    """Compares the estimate with the line at `mark - allowance`.
+
+    A low estimate is doubted if its interval reaches over `doubt_above`. The verdict's memory is 1
+    if the present run of low windows has one that is beyond doubt.
+    """
     if not (window := seen.window):
         return None
     estimate, lower, upper = window.estimated_accuracy, window.lower, window.upper
@@ -101,19 +117,22 @@ def _judge_accuracy(
         level,
         f"estimated accuracy is {estimate:.1%} (90% interval {lower:.1%} to {upper:.1%}) "
         f"over {window.images} images; {name} is {mark:.1%}",
-        memory=float(level in (Level.BREACH, Level.CERTAIN)),
+        memory=1.0 if level in (Level.BREACH, Level.CERTAIN) else 0.0,
     )
 
 
 @dataclass(frozen=True)
 class Decline:
-    """A CUSUM test: it adds up how far each window is under the line, in standard errors."""
+    """Fires on a small drop that lasts.
+
+    It is a CUSUM test: it adds up how far each window is under the line, in standard errors.
+    """
 
     name: ClassVar[str] = "decline"
     drop: float
     enough: ClassVar[float] = 4
     most_a_window: ClassVar[float] = 1.5
-    """So that it takes three windows to fire, and one wild window cannot."""
+    """The most that one window adds, so that firing takes three and one wild window cannot."""
 
     def judge(self, seen: Observation) -> Verdict | None:
         window = seen.window
@@ -136,6 +155,8 @@ class Decline:
 
 @dataclass(frozen=True)
 class OutOfRange:
+    """Fires when the images are unlike anything that calibration saw."""
+
     name: ClassVar[str] = "out_of_range"
 
     def judge(self, seen: Observation) -> Verdict | None:
@@ -148,6 +169,8 @@ class OutOfRange:
 
 @dataclass(frozen=True)
 class FrozenFeed:
+    """Fires when a window shows the same frame again and again."""
+
     name: ClassVar[str] = "frozen_feed"
 
     def judge(self, seen: Observation) -> Verdict | None:
@@ -162,10 +185,12 @@ class FrozenFeed:
 
 @dataclass(frozen=True)
 class Unreadable:
+    """Fires when at least `share` of a window's images cannot be read."""
+
     name: ClassVar[str] = "unreadable"
     share: float
     least: ClassVar[int] = 5
-    """One bad file in a quiet quarter of an hour is no reason to wake anyone."""
+    """The fewest unreadable images that fire, so that one bad file in a small window does not."""
 
     def judge(self, seen: Observation) -> Verdict | None:
         if not seen.window:
@@ -181,7 +206,10 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class NoData:
-    """Counts estimates, not images: a trickle too thin to estimate also leaves the team blind."""
+    """Fires when there has been no estimate for `seconds`.
+
+    It counts estimates, not images: a trickle too thin to estimate also leaves the team blind.
+    """
 
     name: ClassVar[str] = "no_data"
     seconds: float
@@ -200,6 +228,8 @@ class NoData:
 
 @dataclass(frozen=True)
 class Backlog:
+    """Fires when the number of unread images has kept growing for `seconds`."""
+
     name: ClassVar[str] = "backlog"
     seconds: float
     least: ClassVar[int] = 100

@@ -13,12 +13,14 @@ TURNED_OFF = "the rule was turned off"
 
 @dataclass(frozen=True)
 class Policy:
+    """A stream's alert rules, and the state machine that turns their verdicts into states."""
+
     rules: Sequence[Rule]
     for_windows: int
     """Breaches in a row that fire a rule."""
 
     def advance(self, states: States, seen: Observation, now: float) -> dict[str, AlertState]:
-        """For a window, `now` is the time of its first image."""
+        """The states after this observation. For a window, `now` is its first image's time."""
         advanced = {}
         for rule in self.rules:
             state = states.get(rule.name) or AlertState()
@@ -39,7 +41,8 @@ class Policy:
         if verdict.level in (Level.CLEAR, Level.BORDERLINE):
             # `since` stays, so that the message that resolves an alert can say when it began.
             return replace(state, firing=False, breaches=0, summary=verdict.summary)
-        breaches = min(state.breaches + 1, self.for_windows - (verdict.level is Level.DOUBTED))
+        most = self.for_windows - 1 if verdict.level is Level.DOUBTED else self.for_windows
+        breaches = min(state.breaches + 1, most)
         certain = state.firing or verdict.level is Level.CERTAIN
         return replace(
             state,
@@ -53,7 +56,7 @@ class Policy:
 def announce(
     states: States, only: Collection[str] | None = None
 ) -> tuple[dict[str, AlertState], list[str]]:
-    """The states once people have been told, and the rules that they must be told about."""
+    """Returns the states marked as announced, and the rules whose change must be sent."""
     changed = [
         rule
         for rule, state in states.items()

@@ -1,4 +1,4 @@
-"""Alert states, and the outbox of notifications that wait to be delivered."""
+"""Stores alert states, and the outbox of notifications that wait to be delivered."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -75,6 +75,6 @@ def firing_messages(connection: Connection, stream_ids: Collection[int]) -> list
 def past_messages(
     connection: Connection, stream: Stream, channel: str, most: int
 ) -> list[dict[str, Any]]:
-    """The newest first."""
+    """The messages queued for this stream and channel, newest first."""
     query = select(notifications.c.payload).filter_by(stream_id=stream.id, channel=channel)
     return list(connection.scalars(query.order_by(notifications.c.id.desc()).limit(most)))

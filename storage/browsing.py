@@ -1,4 +1,4 @@
-"""Looking into a history: for the status page, and to explain an alert."""
+"""Queries on a history's windows and thumbnails, for the status page and to explain alerts."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -17,6 +17,8 @@ _HAS_ESTIMATE = windows.c.estimated_accuracy.is_not(None)
 
 
 class StoredWindow(NamedTuple):
+    """A window's result, with its row id and its stream's."""
+
     id: int
     stream_id: int
     result: WindowResult
@@ -34,14 +36,14 @@ def window(connection: Connection, window_id: int) -> StoredWindow | None:
 def latest(
     connection: Connection, stream: Stream, *, with_estimate: bool = False
 ) -> StoredWindow | None:
-    """The last that the daemon scored; for a backfill, the one with the newest images."""
+    """The window that the daemon scored last; for a backfill, the one with the newest images."""
     query = _latest(with_estimate, backfill=bool(stream.backfill_bundle))
     return next(iter(_fetch(connection, query, stream=stream.id)), None)
 
 
 @cache
 def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
-    """Built once: that takes longer than running it, and `status` runs it for every stream."""
+    """Cached: building the query takes longer than running it, and `status` runs it per stream."""
     query = _STORED.filter_by(stream_id=bindparam("stream"))
     if with_estimate:
         query = query.where(_HAS_ESTIMATE)
@@ -53,7 +55,7 @@ def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
 def between(
     connection: Connection, stream_id: int, span: tuple[float, float], most: int, *, lowest: bool
 ) -> list[StoredWindow]:
-    """The newest first, or those with the lowest estimates."""
+    """The windows in a span of time, with the newest or the lowest estimates first."""
     query = _STORED.filter_by(stream_id=stream_id).where(windows.c.last_image_at.between(*span))
     if lowest:
         query = query.where(_HAS_ESTIMATE).order_by(windows.c.estimated_accuracy)
@@ -64,7 +66,7 @@ def between(
 def healthy_before(
     connection: Connection, later: StoredWindow, margin: float, most: int
 ) -> list[WindowResult]:
-    """The newest first. Healthy is within `margin` of the reference, and not frozen."""
+    """Earlier windows that are within `margin` of the reference and not frozen, newest first."""
     query = _STORED.filter_by(stream_id=later.stream_id, bundle=later.result.bundle).where(
         windows.c.last_image_at <= later.result.last_image_at,
         windows.c.id != later.id,
@@ -84,7 +86,7 @@ def first_time(connection: Connection, stream_id: int) -> float | None:
 def series(
     connection: Connection, stream_id: int, span: tuple[float, float], points: int
 ) -> list[dict[str, Any]]:
-    """Estimates in up to `points` equal stretches. Each keeps its lowest, so no dip is lost."""
+    """Estimates summed up in at most `points` equal spans, each with its lowest so dips show."""
     at, estimate = windows.c.last_image_at, windows.c.estimated_accuracy
     stretch = cast((at - span[0]) * (points / max(span[1] - span[0], 1e-3)), BigInteger)
     query = select(
@@ -116,7 +118,7 @@ def add_thumbnails(connection: Connection, window_id: int, rows: Sequence[Thumbn
 
 
 def thumbnails_of(connection: Connection, window_id: int) -> list[Thumbnail]:
-    """The most likely wrong first."""
+    """A window's thumbnails, with the most likely wrong first."""
     query = select(*(thumbnails.c[name] for name in Thumbnail._fields))
     query = query.filter_by(window_id=window_id).order_by(thumbnails.c.chance)
     return [Thumbnail(*row) for row in connection.execute(query)]

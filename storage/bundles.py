@@ -1,4 +1,4 @@
-"""What readers of the database need to know of a bundle, without having it."""
+"""Stores each bundle's classes and typical look, for readers that do not have the bundle."""
 
 from sqlalchemy import Connection, select
 

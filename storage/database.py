@@ -1,4 +1,4 @@
-"""Opening the database, bringing its schema up to date, and transactions."""
+"""Opens the database, brings its schema up to date, and provides transactions."""
 
 import hashlib
 import os
@@ -40,6 +40,8 @@ def locate(url: str) -> Path | URL:
 
 
 class Database:
+    """An open SQLite or PostgreSQL database, with transactions and claims on histories."""
+
     def __init__(self, url: str, *, create: bool = True, upgrade: bool = True) -> None:
         place = locate(url)
         self._backend: Backend = (
@@ -48,7 +50,7 @@ class Database:
         self.name = self._backend.name
         try:
             self.found = self._schema(create)
-            """The revision that it had when it was opened, or None if it was empty."""
+            """The schema's revision when the database was opened, or None if it was empty."""
             if upgrade and self.found != REVISION:
                 self._upgrade()
         except StorageError:
@@ -66,13 +68,13 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One consistent snapshot."""
+        """A read transaction, which sees one consistent snapshot."""
         with self._explained(), self._backend.reading() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """All or nothing. Keep it short: other writers wait."""
+        """A write transaction, which is all or nothing. Keep it short: other writers wait."""
         with self._explained(), self._backend.writing() as connection:
             yield connection
 
@@ -92,7 +94,7 @@ class Database:
         try:
             yield
         except IntegrityError:
-            raise  # A fault of ours, which waiting will not cure.
+            raise  # A bug of ours: as a StorageError it would be retried in vain.
         except DBAPIError as error:
             reason = str(error.orig).partition("\n")[0]
             raise StorageError(f"database {self.name}: {reason}") from error

@@ -1,4 +1,4 @@
-"""Streams, their windows and the windows' images."""
+"""Stores and reads streams, their windows and the windows' images."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def add_window(
     rows: Sequence[ImageResult],
     thumbnails: Sequence[Thumbnail] = (),
 ) -> Stream:
-    """Returns the stream with its new totals."""
+    """Stores a window with its images and thumbnails. Returns the stream with its new totals."""
     window_id = connection.execute(
         _NEW_WINDOW, {"stream_id": stream.id, **vars(result)}
     ).scalar_one()
@@ -75,7 +75,7 @@ def latest_window(
 def all_windows(
     connection: Connection, stream: Stream, since: float = -math.inf, until: float = math.inf
 ) -> Iterator[WindowResult]:
-    """In the order of their images' time."""
+    """Yields a history's windows in the order of their images' time."""
     query = _RESULTS.where(windows.c.stream_id == stream.id)
     query = query.where(windows.c.last_image_at >= since, windows.c.first_image_at < until)
     query = query.order_by(windows.c.last_image_at, windows.c.id)

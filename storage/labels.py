@@ -1,4 +1,4 @@
-"""Late labels, and the random samples that were drawn for labelling."""
+"""Stores late labels, and the random samples that were drawn for labelling."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
@@ -12,7 +12,7 @@ from storage.tables import images, label_results, labels, samples, windows
 from storage.upsert import upsert
 
 Place = tuple[int, int]
-"""Of an image: its window, and its position there."""
+"""Where an image is stored: its window's id, and its position in that window."""
 PLACES_PER_QUERY = 500
 
 _CHANCE = func.coalesce(images.c.probability_correct, images.c.confidence)
@@ -26,6 +26,8 @@ _LABELS = select(*(labels.c[name] for name in Label._fields))
 
 
 class Sample(NamedTuple):
+    """A random sample drawn for labelling: what it was drawn from, and which images are in it."""
+
     population: Population
     members: list[Place]
 
@@ -40,7 +42,7 @@ def scored_images(connection: Connection, stream_ids: Collection[int]) -> Iterat
 
 
 def images_at(connection: Connection, places: Sequence[Place]) -> dict[Place, Label]:
-    """With their labels, where they have any."""
+    """The scored images at these places, with their labels where they have any."""
     found: dict[Place, Label] = {}
     for start in range(0, len(places), PLACES_PER_QUERY):
         part = places[start : start + PLACES_PER_QUERY]
@@ -61,7 +63,10 @@ def bundles_of(connection: Connection, window_ids: Collection[int]) -> dict[int,
 def population(
     connection: Connection, stream: Stream, since: float, until: float
 ) -> tuple[Population, list[tuple[int, int]]] | None:
-    """The windows in this range that have an estimate and their images, each with its size."""
+    """Describes the windows that can be sampled in this range, and lists their ids and sizes.
+
+    A window can be sampled if it has an estimate and its images' rows have not been pruned.
+    """
     chosen = (
         windows.c.stream_id == stream.id,
         windows.c.id > pruned_up_to(connection, stream, images),
@@ -92,7 +97,7 @@ def add_sample(connection: Connection, stream: Stream, sample: Sample) -> None:
 
 
 def samples_of(connection: Connection, stream_id: int) -> list[Sample]:
-    """The oldest first."""
+    """A stream's samples, oldest first."""
     query = select(samples.c.population, samples.c.members).filter_by(stream_id=stream_id)
     return [
         Sample(Population(**drawn_from), [(window, position) for window, position in members])
@@ -101,7 +106,7 @@ def samples_of(connection: Connection, stream_id: int) -> list[Sample]:
 
 
 def save(connection: Connection, rows: Sequence[Label]) -> None:
-    """They hold copies of what they need, and so outlive the pruning of their images."""
+    """Stores labels. Each row copies its image's details, so it survives the image's pruning."""
     upsert(connection, labels, [row._asdict() for row in rows])
 
 
@@ -119,6 +124,6 @@ def save_result(connection: Connection, stream_id: int, result: LabelResult) -> 
 
 
 def results(connection: Connection) -> dict[int, LabelResult]:
-    """By stream."""
+    """The stored label results, by stream id."""
     rows = connection.execute(select(label_results))
     return {row.stream_id: LabelResult(**row.result) for row in rows}

@@ -1,4 +1,7 @@
-"""What each stream has consumed: one small row a source key, apart from any results."""
+"""Stores the ledger: one small row for each source key that a stream has consumed.
+
+It is kept apart from the results, so that pruning them makes no image count again.
+"""
 
 import hashlib
 import time

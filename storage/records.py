@@ -12,7 +12,7 @@ from sqlalchemy import ColumnCollection, ColumnElement
 
 @dataclass(frozen=True)
 class Stream:
-    """One history of windows: the live one, or the backfill by one bundle."""
+    """One history of a stream's windows, with its totals: the live one, or a bundle's backfill."""
 
     id: int
     model: str
@@ -23,9 +23,9 @@ class Stream:
     scored: int
     unreadable: int
     skipped: int
-    """Left out by sampling."""
+    """Images left out by sampling."""
     lost: int
-    """Dropped by their source before they could be read."""
+    """Images that their source dropped before they could be read."""
 
     @property
     def origin(self) -> str:
@@ -34,8 +34,10 @@ class Stream:
 
 @dataclass(frozen=True, kw_only=True)
 class WindowResult:
+    """The result of scoring one window: its counts, its estimates and when it was scored."""
+
     images: int
-    """How many were scored."""
+    """How many images were scored."""
     unreadable: int
     distinct_images: int = 0
     effective_images: float = 0
@@ -73,6 +75,8 @@ def is_frozen(window: Any) -> Any:
 
 
 class ImageResult(NamedTuple):
+    """The result for one image: its prediction, or the error that kept it from being read."""
+
     key: str
     made_at: float
     predicted: str | None = None
@@ -83,22 +87,28 @@ class ImageResult(NamedTuple):
 
 
 class Thumbnail(NamedTuple):
+    """A small picture of an image whose prediction is likely to be wrong."""
+
     position: int
     key: str
     predicted: str
     chance: float
-    """That the prediction is right; the model's confidence where the estimator gives none."""
+    """The chance that the prediction is right: the estimator's, or else the model's confidence."""
     data: bytes
 
 
 class BundleFacts(NamedTuple):
+    """The facts about a bundle that are stored in the database."""
+
     id: str
     classes: list[str]
     look: dict[str, Any]
-    """Of the images that it was calibrated on."""
+    """Brightness, sharpness and the like of the images that it was calibrated on."""
 
 
 class Label(NamedTuple):
+    """A scored image, with its true class once someone has given it."""
+
     window_id: int
     position: int
     stream_id: int
@@ -110,7 +120,7 @@ class Label(NamedTuple):
 
 
 class Population(NamedTuple):
-    """The images that a sample was drawn from."""
+    """A summary of the images that a sample was drawn from."""
 
     images: int
     first_image_at: float
@@ -121,7 +131,10 @@ class Population(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelResult:
-    """What a history's labels say. All but the first three are of its newest finished sample."""
+    """The accuracy that a history's labels measure.
+
+    The fields from `sampled` on describe its newest fully labelled sample.
+    """
 
     labelled: int
     labelled_accuracy: float | None
@@ -146,10 +159,12 @@ class LedgerEntry(NamedTuple):
     size: int
     readable: bool
     forget_at: int | None = None
-    """For a key that is no file's, and so is never seen to be gone."""
+    """When to delete the entry. Set for keys that are not files, as no scan finds them gone."""
 
 
 class Spooled(NamedTuple):
+    """An image that was posted over HTTP, and is kept until its window is stored."""
+
     key: str
     made_at: float
     data: bytes
@@ -157,6 +172,8 @@ class Spooled(NamedTuple):
 
 @dataclass(frozen=True)
 class AlertState:
+    """The state of one alert rule on one stream."""
+
     firing: bool = False
     since: float | None = None
     """When the present run of breaches began."""
@@ -167,11 +184,13 @@ class AlertState:
     memory: float = 0
     """What a sequential rule has summed so far."""
     message: dict[str, Any] | None = None
-    """What they were told, while it fires."""
+    """The message that announced it, kept while it fires."""
 
 
 @dataclass(frozen=True)
 class Notification:
+    """A message in the outbox, with the number of attempts to deliver it so far."""
+
     id: int
     payload: dict[str, Any]
     attempts: int

@@ -1,4 +1,4 @@
-"""Pruning what is kept for each image. Window results, the ledger and labels are never pruned."""
+"""Prunes old images' rows and thumbnails. Window results, the ledger and labels are kept."""
 
 import time
 from itertools import takewhile
@@ -22,7 +22,7 @@ def prune(connection: Connection, stream: Stream, table: Table, before: float) -
     """Remove the rows of a few windows that were scored before then. Returns how many windows."""
     unpruned = select(windows.c.id).filter_by(stream_id=stream.id)
     unpruned = unpruned.where(windows.c.id > pruned_up_to(connection, stream, table))
-    # A window from the future, by a clock that was wrong, goes with the next that is old.
+    # A window that a wrong clock dated in the future is pruned with the next old window after it.
     dated = unpruned.add_columns(windows.c.scored_at).where(windows.c.scored_at <= time.time())
     rows = connection.execute(dated.order_by(windows.c.id).limit(WINDOWS_AT_ONCE)).all()
     old = [row.id for row in takewhile(lambda row: row.scored_at < before, rows)]

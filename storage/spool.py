@@ -1,4 +1,4 @@
-"""Images that were accepted over HTTP, kept until their window is stored."""
+"""Stores the spool: images that were accepted over HTTP, kept until their window is stored."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -13,7 +13,7 @@ _NEW_IMAGES = insert(spool)
 
 
 def add(connection: Connection, stream: Stream, images: Mapping[str, Spooled]) -> list[Spooled]:
-    """Takes images by identity. Returns those that were neither spooled nor consumed before."""
+    """Spools images, given by unique name. Returns those not spooled or consumed before."""
     consumed = look_up(connection, stream, list(images))
     new = {key_hash(name): image for name, image in images.items() if name not in consumed}
     for (digest,) in rows_by_hash(connection, spool, (), stream, list(new)):
@@ -28,7 +28,7 @@ def add(connection: Connection, stream: Stream, images: Mapping[str, Spooled]) -
 
 
 def totals(connection: Connection, stream: Stream, row: int) -> tuple[int, int]:
-    """The images after this row, and their bytes."""
+    """The number of images after this row, and their size in bytes."""
     query = select(func.count(spool.c.id), func.coalesce(func.sum(spool.c.size), 0))
     query = query.where(spool.c.stream_id == stream.id, spool.c.id > row)
     images, size = connection.execute(query).one()
@@ -38,7 +38,7 @@ def totals(connection: Connection, stream: Stream, row: int) -> tuple[int, int]:
 def following(
     connection: Connection, stream: Stream, row: int, most: int, most_bytes: int
 ) -> dict[int, Spooled]:
-    """By row, oldest first. The last one may go over `most_bytes`."""
+    """The images after this row, by row and oldest first. The last may go over `most_bytes`."""
     later = (spool.c.stream_id == stream.id) & (spool.c.id > row)
     sizes = select(spool.c.id, spool.c.size).where(later).order_by(spool.c.id).limit(most)
     last = row
@@ -51,7 +51,7 @@ def following(
 
 
 def remove(connection: Connection, rows: Sequence[int]) -> None:
-    """Those of a window are mostly in one run."""
+    """Deletes these rows by ranges, since a window's rows are mostly consecutive."""
     runs = []
     for _, run in groupby(enumerate(sorted(rows)), lambda each: each[1] - each[0]):
         numbers = [row for _, row in run]

@@ -1,4 +1,4 @@
-"""Alerts in Alertmanager's API v2."""
+"""The channel for Prometheus's Alertmanager."""
 
 import time
 
@@ -6,13 +6,15 @@ from alerts.channels.webhook import post_json
 from alerts.message import FIGURES, TEST_RULE, Message, chat_text
 from storage.records import iso_time
 
-# Alertmanager calls an alert resolved when this runs out. That must not be how a dead daemon looks.
+# Alertmanager resolves an alert when its life runs out. A day keeps it firing if the daemon dies.
 LIFE_SECONDS, TEST_LIFE_SECONDS = 86400, 300
 
 
 class AlertmanagerChannel:
+    """Posts each notification as an alert to Alertmanager's API v2."""
+
     remind_every: float | None = 60
-    """It keeps alerts in memory only, and forgets them at a restart."""
+    """Alertmanager keeps alerts in memory only, and forgets them at a restart."""
 
     def __init__(self, name: str, url: str) -> None:
         self.name = f"alertmanager:{name}"
@@ -34,9 +36,9 @@ class AlertmanagerChannel:
                 "severity": "critical",
             },
             "annotations": {"summary": summary, "description": description, **figures},
-            # It refuses an alert that ends before it starts, as after the clock was set back.
+            # A clock set back could put the start after the end, which Alertmanager refuses.
             "startsAt": min(message["since"], message["at"], iso_time(now)),
-            "endsAt": iso_time(now + life * firing),
+            "endsAt": iso_time(now + life if firing else now),
             "generatorURL": message["link"],
         }
         post_json(self._url, [alert])

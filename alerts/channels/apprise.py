@@ -1,4 +1,4 @@
-"""Slack, e-mail, PagerDuty and the rest, through Apprise."""
+"""The channel for Slack, e-mail, PagerDuty and the other services that Apprise knows."""
 
 import hashlib
 import logging
@@ -11,11 +11,13 @@ from alerts.message import Message, inert
 
 TIMEOUT_SECONDS = 20
 
-# Its messages can quote a URL, or the reply to one.
+# Keep Apprise's messages out of the log: they can quote a secret URL, or the reply to one.
 logging.getLogger("apprise").propagate = False
 
 
 class AppriseChannel:
+    """Sends each notification to one Apprise URL."""
+
     remind_every: float | None = None
 
     def __init__(self, name: str, url: str) -> None:
@@ -42,7 +44,7 @@ class AppriseChannel:
                 raise Undelivered(reason, retry=True)
 
     def _url_for(self, message: Message) -> str:
-        """Left to itself, PagerDuty would open a second incident to say that one is over."""
+        """Adds a key for PagerDuty, so that a resolve closes the incident and opens no other."""
         if not self._url.lower().startswith("pagerduty://"):
             return self._url
         alert = repr([message[name] for name in ("model", "stream", "rule")])

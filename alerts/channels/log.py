@@ -1,4 +1,4 @@
-"""Notifications in the daemon's log."""
+"""The channel for the daemon's own log."""
 
 import logging
 
@@ -8,6 +8,8 @@ log = logging.getLogger(__name__)
 
 
 class LogChannel:
+    """Writes each notification as one line of the log."""
+
     name = "log"
     remind_every: float | None = None
 

@@ -1,4 +1,4 @@
-"""Notifications as JSON in a POST."""
+"""The channel for webhooks."""
 
 import httpx
 
@@ -6,11 +6,13 @@ from alerts.channels.base import Undelivered
 from alerts.message import Message, chat_text
 
 TIMEOUT_SECONDS = 5
-# These blame the message itself. Any other answer may change once someone fixes the receiver.
+# These statuses blame the message itself. Any other is retried, as the receiver may be fixed.
 NEVER_ACCEPTED = (400, 413, 422)
 
 
 class WebhookChannel:
+    """Posts each notification to a URL, as JSON."""
+
     remind_every: float | None = None
 
     def __init__(self, name: str, url: str) -> None:

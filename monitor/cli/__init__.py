@@ -1,4 +1,8 @@
-"""The `monitor` command. Handlers import what is heavy, so that `--help` and `status` are quick."""
+"""The `monitor` command, with one module for each subcommand.
+
+A new subcommand is a module here that defines `command`, and a name in `COMMANDS`. Import what is
+heavy inside the handler, so that `--help` and `status` stay quick.
+"""
 
 import gc
 import resource
@@ -17,7 +21,7 @@ COMMANDS = (
     *("init", "label", "retire", "run", "sample", "status", "test-alert", "train"),
 )
 ALLOCATIONS_A_COLLECTION = 10_000
-"""At Python's default, the collector goes over all that was imported again and again."""
+"""The garbage collector's threshold. At the default it rescans all imports again and again."""
 
 
 class _LazyGroup(click.Group):
@@ -63,7 +67,7 @@ def main() -> None:
 
 
 def _allow_many_files() -> None:
-    """Each stream holds a lock file, and the usual soft limit is 1,024."""
+    """Raises the limit on open files, usually 1,024, since each stream holds a lock file."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))

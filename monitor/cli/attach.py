@@ -1,4 +1,4 @@
-"""`monitor attach`"""
+"""`monitor attach` makes a bundle from the user's own model."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""`monitor backfill`"""
+"""`monitor backfill` scores past images into the database."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +65,7 @@ def command(
     from monitor.backfill.run import Backfill
     from monitor.backfill.summary import summarise
     from monitor.cluster.open_scorer import open_scorer
-    from monitor.daemon.outbox import policy_for
+    from monitor.config.alert_rules import policy_for
 
     with (
         open_scorer(settings, settings.models[model], CLUSTER_PATIENCE_SECONDS) as scorer,
@@ -73,7 +73,9 @@ def command(
     ):
         backfill = Backfill(database, scorer, model, stream, chosen, dating, settings.thumbnails)
         for number, added in enumerate(backfill.run(list_all(paths, opener))):
-            click.echo("\n" * bool(number) + _describe(added))
+            if number:
+                click.echo()
+            click.echo(_describe(added))
             with database.reading() as connection:
                 windows = all_windows(connection, added.stream, dating.since, dating.until)
                 click.echo(summarise(windows, policy_for(chosen)))

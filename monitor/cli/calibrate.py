@@ -1,4 +1,4 @@
-"""`monitor calibrate`"""
+"""`monitor calibrate` fits a bundle's estimators again."""
 
 from pathlib import Path
 from typing import Any

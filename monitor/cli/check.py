@@ -1,4 +1,4 @@
-"""`monitor check`"""
+"""`monitor check` tries a configuration without running it."""
 
 from typing import Any
 

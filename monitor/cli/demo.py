@@ -1,4 +1,4 @@
-"""`monitor demo`"""
+"""`monitor demo` shows an alert firing and resolving, on bundled digits."""
 
 import signal
 import tempfile

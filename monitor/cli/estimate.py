@@ -1,4 +1,4 @@
-"""`monitor estimate`"""
+"""`monitor estimate` estimates accuracy on image files, and stores nothing."""
 
 import json
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""`monitor evaluate`"""
+"""`monitor evaluate` measures the estimators' errors on labelled images."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`monitor export`"""
+"""`monitor export` prints every stored window."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`monitor init`"""
+"""`monitor init` writes a commented configuration file."""
 
 import json
 from importlib.resources import files
@@ -23,7 +23,7 @@ def command(config: Path, bundle: Path | None, watch: Path | None) -> None:
     values = {"bundle": _quoted(bundle, "bundle"), "watch": _quoted(watch, "incoming")}
     template = Template(files("monitor.config").joinpath("template.toml").read_text("utf-8"))
     try:
-        # It is about to hold passwords.
+        # Not readable by everyone, since the file will hold passwords.
         config.touch(0o640, exist_ok=False)
     except FileExistsError as error:
         raise MonitorError(f"{config} exists already; name another with --config") from error
@@ -32,5 +32,5 @@ def command(config: Path, bundle: Path | None, watch: Path | None) -> None:
 
 
 def _quoted(path: Path | None, default: str) -> str:
-    """JSON's strings are TOML's too."""
+    """The path as a TOML string, which JSON's quoting also gives."""
     return json.dumps(str(path.absolute()) if path else default, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""`monitor label`"""
+"""`monitor label` imports late labels, and prints the accuracy that they measure."""
 
 from pathlib import Path
 

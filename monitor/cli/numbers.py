@@ -9,6 +9,8 @@ NUMBER = re.compile(r"-?[\d.]+,?")
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]  # Generic only in the newest click.
+    """An option type for a few numbers, separated by commas, spaces or `x`."""
+
     name = "numbers"
 
     def __init__(self, kind: type[int] | type[float]) -> None:
@@ -25,7 +27,7 @@ class Numbers(click.ParamType):  # type: ignore[type-arg]  # Generic only in the
 
 
 class CommandWithNumbers(click.Command):
-    """Also takes `--mean 0.5 0.5 0.5`, as other tools do. click has no option of varying length."""
+    """A command that also takes `--mean 0.5 0.5 0.5`; click has no option of varying length."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = {

@@ -1,4 +1,4 @@
-"""`monitor retire`"""
+"""`monitor retire` resolves the alerts of a stream that no longer runs."""
 
 from pathlib import Path
 

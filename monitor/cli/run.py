@@ -1,4 +1,4 @@
-"""`monitor run`"""
+"""`monitor run` starts the daemon."""
 
 from typing import Any
 

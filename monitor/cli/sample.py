@@ -1,4 +1,4 @@
-"""`monitor sample`"""
+"""`monitor sample` prints a random sample of scored images to label."""
 
 import random
 import sys
@@ -47,7 +47,7 @@ def command(
     with Database(load_settings(Flags(config=config, db=db)).db, create=False) as database:
         histories = [each for each in select_histories(database, model, stream) if each.scored]
         histories = [each for each in histories if each.origin != "live" or not backfill]
-        # Of each stream's histories the last one stays: the live one, or else the newest.
+        # Keep one history for each stream: the live one, or else the newest backfill.
         histories.sort(key=lambda each: (each.origin == "live", each.id))
         chosen = {(each.model, each.stream): each for each in histories}.values()
         drawn = [

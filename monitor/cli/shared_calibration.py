@@ -1,4 +1,4 @@
-"""What `train`, `attach` and `calibrate` share: labelled data in, and a calibrated bundle out."""
+"""The calibration options and steps that `train`, `attach` and `calibrate` share."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -50,7 +50,7 @@ calibration_options = options.together(
 
 @dataclass(frozen=True)
 class Calibrating:
-    """The values of `calibration_options`."""
+    """The values of `calibration_options`, and the step that calibrates and saves a bundle."""
 
     data_root: Path | None
     shifts: str
@@ -63,7 +63,7 @@ class Calibrating:
 
     @classmethod
     def taken_from(cls, choices: dict[str, Any]) -> Self:
-        """Checked now, so that a slip does not cost the training."""
+        """Pops its values from `choices` and checks them, so that a slip fails before training."""
         chosen = cls(**{each.name: choices.pop(each.name) for each in fields(cls)})
         if chosen.backgrounds and chosen.shifts != "digits":
             raise MonitorError(f"--backgrounds is for --shifts digits, not {chosen.shifts}")

@@ -1,4 +1,4 @@
-"""`monitor status`"""
+"""`monitor status` shows each stream's latest estimate and its alerts."""
 
 import json
 import time

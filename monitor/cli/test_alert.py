@@ -1,4 +1,4 @@
-"""`monitor test-alert`"""
+"""`monitor test-alert` sends a test alert to each channel."""
 
 import time
 from typing import Any

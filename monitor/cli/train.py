@@ -1,4 +1,4 @@
-"""`monitor train`"""
+"""`monitor train` trains a classifier, and calibrates it into a bundle."""
 
 from dataclasses import fields
 from pathlib import Path

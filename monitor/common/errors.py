@@ -1,4 +1,4 @@
-"""The error that the command prints as one line."""
+"""The errors that commands print as one line, and helpers that word them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,19 +11,19 @@ from monitor.common.urls import with_urls_redacted
 
 
 def presentable(message: str) -> str:
-    """One line with no secret of a URL, whatever names and values went into it."""
+    """The message as one line, with the secrets of any URL in it removed."""
     return one_line(with_urls_redacted(message))
 
 
 class MonitorError(Exception):
-    """Bad input. The message names the value, where it came from, and what to do."""
+    """An error in the input. Its message names the value, where it came from, and what to do."""
 
     def __init__(self, message: str) -> None:
         super().__init__(with_urls_redacted(message))
 
 
 class Unavailable(MonitorError):
-    """Something that the work needs is away for now. The daemon waits for it."""
+    """An error for something that is out of reach for now. The daemon waits for it."""
 
 
 def describe_invalid(error: ValidationError) -> str:
@@ -46,7 +46,7 @@ def some(names: Sequence[str], most: int = 8) -> str:
 
 @contextmanager
 def explained(what_failed: str) -> Iterator[None]:
-    """Around users' models and the libraries that load them, which may raise anything."""
+    """Turns any exception into a `MonitorError`. For users' models, which may raise anything."""
     try:
         yield
     except MonitorError:

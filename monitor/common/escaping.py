@@ -1,4 +1,4 @@
-"""Names come from files and senders. Wherever one is shown, it must stay text."""
+"""Escapes untrusted names, from files and senders, for logs, terminals and spreadsheets."""
 
 import re
 
@@ -8,12 +8,12 @@ CELL_START, FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"(?=['\"\s]{0,9}[=+\-@])"
 
 
 def one_line(text: str) -> str:
-    """Nothing in it can forge a line of the log, or drive a terminal."""
+    """Escapes control characters, so that the text cannot forge a log line or drive a terminal."""
     return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_cell(text: str) -> str:
-    """With an apostrophe wherever a spreadsheet would see a formula."""
+    """Adds an apostrophe wherever a spreadsheet would see a formula. `from_cell` undoes it."""
     return re.sub(CELL_START + FORMULA, "'", text)
 
 

@@ -1,4 +1,4 @@
-"""Work that runs ahead of its reader, by a bounded amount."""
+"""Splits work into chunks, and runs it in a pool a bounded way ahead of its reader."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,10 @@ def in_order(
     things: Iterable[Thing],
     ahead: Callable[[Thing], int],
 ) -> Iterator[Result]:
-    """`ahead` says how many results may be under way once this thing is among them."""
+    """Yields `work(thing)` for each thing, in order.
+
+    `ahead(thing)` is how many results may be under way once that thing has been submitted.
+    """
     waiting: deque[Future[Result]] = deque()
     try:
         for thing in things:

@@ -1,4 +1,4 @@
-"""Logs, on stderr: plain lines, or one JSON object a line."""
+"""Sets up logging to stderr, as plain lines or as one JSON object a line."""
 
 import json
 import logging

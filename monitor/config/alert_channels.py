@@ -1,4 +1,4 @@
-"""From the settings to the channels that alerts go to."""
+"""Turns the settings into the channels that alerts go to."""
 
 from alerts.channels.alertmanager import AlertmanagerChannel
 from alerts.channels.base import Channel
@@ -8,7 +8,7 @@ from monitor.config.settings import Settings
 
 
 def open_channels(settings: Settings) -> list[Channel]:
-    """Contacts none of them."""
+    """Builds the configured channels, without contacting any."""
     channels: list[Channel] = [
         *(WebhookChannel(name, str(each.url)) for name, each in settings.webhooks.items()),
         *(
@@ -17,7 +17,7 @@ def open_channels(settings: Settings) -> list[Channel]:
         ),
     ]
     if settings.apprise:
-        # It imports over a hundred plugins.
+        # Imported only when needed: Apprise loads over a hundred plugins.
         from alerts.channels.apprise import AppriseChannel
 
         try:

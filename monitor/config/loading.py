@@ -1,4 +1,4 @@
-"""Settings from `monitor.toml`, the environment and the command line. The later ones win."""
+"""Loads settings from `monitor.toml`, the environment and the command line. The later ones win."""
 
 import os
 import re
@@ -21,6 +21,8 @@ Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class Flags:
+    """The command-line options that override settings. Those not given are None or False."""
+
     config: Path | None = None
     db: str | None = None
     listen: str | None = None
@@ -115,7 +117,7 @@ def _read(path: Path) -> Table:
 
 
 def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """What is pasted from a web page or a word processor can look right."""
+    """Names a non-ASCII character at the error, since a pasted quote or space can look right."""
     place = re.search(r"line (\d+), column (\d+)", str(error))
     found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
     return (
@@ -187,7 +189,10 @@ def _window_flags(flags: Flags) -> Table:
 
 
 def _window(*layers: tuple[str, Table | None]) -> Table:
-    """Later layers win. Each comes with where it is from, to name a key that would do nothing."""
+    """Merges window settings; later layers win. Refuses a key for another kind of window.
+
+    Each layer comes with its origin, for the error to name.
+    """
     merged: Table = {"by": "count"}
     for origin, layer in layers:
         merged |= layer or {}

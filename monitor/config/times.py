@@ -1,4 +1,4 @@
-"""Times as people type them. One that could mean two moments is an error."""
+"""Parses times and time zones as people type them. An ambiguous time is an error."""
 
 import math
 import re
@@ -34,7 +34,7 @@ def parse_zone(name: str) -> tzinfo:
 
 
 def readings_of(moment: datetime, zone: tzinfo | None) -> tuple[float, ...]:
-    """One time, two around a clock change, or none if there is no zone to read it in."""
+    """The timestamps that a time can mean: one, two at a clock change, or none with no zone."""
     if moment.tzinfo:
         return (moment.timestamp(),)
     folds = (0, 1) if zone else ()
@@ -42,7 +42,7 @@ def readings_of(moment: datetime, zone: tzinfo | None) -> tuple[float, ...]:
 
 
 def parse_time(flag: str, text: str, zone: tzinfo | None) -> float:
-    """A date, which starts at midnight in `zone` or else UTC; a time; or a duration ago."""
+    """Parses a date (midnight in `zone`, or else in UTC), a time, or a duration before now."""
     if re.fullmatch(r"[\d.]+ *[a-z]+", text.strip().lower()):
         with suppress(ValueError):
             return time.time() - as_seconds(text)
@@ -65,7 +65,7 @@ def _parse(flag: str, text: str) -> datetime:
 
     year_first = bool(re.match(r"\s*\d{4}", text))
     try:
-        # Two defaults show up a part that is missing.
+        # Parse with both day orders and two defaults: an ambiguous or partial date differs.
         found = {
             parser.parse(
                 text,

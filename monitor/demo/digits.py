@@ -1,4 +1,4 @@
-"""The UCI handwritten digits (Alpaydin and Kaynak), as image files."""
+"""The demo's images: the UCI handwritten digits (Alpaydin and Kaynak), clean or degraded."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +13,14 @@ PRODUCTION_IMAGES = 500
 
 @dataclass(frozen=True)
 class Digit:
+    """One image of a digit, with its true class."""
+
     image: Image.Image
     label: str
 
 
 def split_digits() -> tuple[list[Digit], list[Digit]]:
-    """Labelled images, and others to stand for production."""
+    """Splits the digits into a labelled set, and a set that stands for production."""
     levels, labels = load_digits(return_X_y=True)
     digits = []
     for index in np.random.default_rng(0).permutation(len(labels)):

@@ -91,7 +91,7 @@ def _daemon(folder: Path) -> Iterator[Callable[[Callable[[], object]], None]]:
 def _drop(
     digits: list[Digit], severity: float, folder: Path, number: int, random: np.random.Generator
 ) -> dict[str, str]:
-    """Returns each file's label."""
+    """Writes degraded digits into the watched folder. Returns each file's label."""
     labels = {}
     for index, digit in enumerate(digits):
         name = f"{number}-{index:03}.png"

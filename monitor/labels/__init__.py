@@ -1,1 +1,1 @@
-"""Late labels: measured accuracy, and its combination with the estimates."""
+"""Late labels: draws samples, imports their labels, and combines them with the estimates."""

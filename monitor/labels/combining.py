@@ -1,4 +1,4 @@
-"""Prediction-powered inference: a random sample's labels correct the estimates of all images."""
+"""Corrects the estimate for all images with a sample's labels (prediction-powered inference)."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ Z = 1.8
 
 
 class Figure(NamedTuple):
+    """An accuracy with its 90% interval."""
+
     accuracy: float
     lower: float
     upper: float
@@ -23,9 +25,10 @@ def wilson(accuracy: float, size: float, z: float) -> Figure:
 
 
 def combine(right: ArrayLike, chances: ArrayLike, mean_chance: float, population: int) -> Figure:
-    """`chances` are the estimator's for the sample, and `mean_chance` is over the population.
+    """The population's accuracy, from the sample's labels and the estimator's chances.
 
-    It holds however wrong the estimator is: chances that say nothing get no weight.
+    `chances` are the estimator's for the sample, and `mean_chance` is over the population. The
+    result holds however wrong the estimator is: chances that predict nothing get no weight.
     """
     right, chances = np.asarray(right, float), np.asarray(chances, float)
     size, measured = len(right), float(right.mean())

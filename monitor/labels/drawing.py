@@ -1,4 +1,4 @@
-"""Drawing a random sample to label. It is recorded, which is how its labels are known later."""
+"""Draws a random sample to label, and records it so that its labels are recognised later."""
 
 import random
 from bisect import bisect_right

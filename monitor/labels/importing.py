@@ -1,4 +1,4 @@
-"""Taking in a table of late labels."""
+"""Imports a table of late labels."""
 
 import logging
 from collections import defaultdict
@@ -25,7 +25,7 @@ NO_CLASS = "none"
 def import_labels(
     database: Database, table: Path, streams: Sequence[Stream]
 ) -> list[tuple[Stream, LabelResult]]:
-    """All or nothing. A later label for an image replaces an earlier one."""
+    """Stores all of the table's labels, or none. A later label for an image replaces an earlier."""
     text, by_id = read_text(table), {stream.id: stream for stream in streams}
     with database.reading() as connection:
         ids = ById(connection, text, by_id)

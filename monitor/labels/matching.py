@@ -1,4 +1,4 @@
-"""From the names in a table of labels to the images that were scored."""
+"""Matches the names in a table of labels to the images that were scored."""
 
 import re
 import unicodedata
@@ -17,11 +17,13 @@ SAMPLE_ID = re.compile(r"\bw(\d{1,18})i(\d{1,9})\b", re.IGNORECASE)
 
 
 def sample_id(image: Label) -> str:
-    """Unlike a path it is never ambiguous, and no spreadsheet takes it for a number."""
+    """An image's id in a sample: never ambiguous, and no spreadsheet takes it for a number."""
     return f"w{image.window_id}i{image.position}"
 
 
 class ById:
+    """Finds scored images by the ids that `monitor sample` printed."""
+
     def __init__(self, connection: Connection, text: str, streams: Mapping[int, Stream]) -> None:
         places = [(int(window), int(at)) for window, at in SAMPLE_ID.findall(text)]
         found = labels.images_at(connection, places).values()
@@ -35,7 +37,10 @@ class ById:
 
 
 class ByKey:
-    """A name matches a key when one ends in the other, so that either may be the longer path."""
+    """Finds scored images by path.
+
+    A name matches a key when one ends in the other, so that either may be the longer path.
+    """
 
     def __init__(self, connection: Connection, text: str, streams: Mapping[int, Stream]) -> None:
         self._streams = streams
@@ -57,7 +62,7 @@ class ByKey:
         return is_image_name(cell) or base in self._by_key or base in self._by_ending
 
     def find(self, name: str, where: str) -> list[Label]:
-        """One in each history that scored it."""
+        """The images of this name, one from each history that scored it."""
         parts = _parts(name)
         closest_first = [
             (self._by_key.get(parts), ()),
@@ -73,7 +78,7 @@ class ByKey:
                 if image.stream_id not in settled and not self._is_anothers(image, folders)
             ]
         names = {self._streams[image.stream_id].stream for image in found}
-        # A subfolder's name is the stream's, and is in none of its keys.
+        # A subfolder's stream is named after it, and its keys leave that name out.
         named = names.intersection(parts[:-1]) or names
         found = [image for image in found if self._streams[image.stream_id].stream in named]
         if len(named) > 1:
@@ -86,7 +91,7 @@ class ByKey:
         return found
 
     def _is_anothers(self, image: Label, folders: Parts) -> bool:
-        """Cameras number their files alike, so cam2/1.png must not label cam1's 1.png."""
+        """Whether the folders name another stream: cam2/1.png must not label cam1's 1.png."""
         stream = self._streams[image.stream_id]
         return stream.stream not in folders and not self._siblings[stream.model].isdisjoint(folders)
 

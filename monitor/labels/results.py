@@ -1,4 +1,4 @@
-"""What a history's labels say."""
+"""Works out the accuracy that a history's labels measure."""
 
 from dataclasses import replace
 
@@ -10,7 +10,10 @@ from storage.records import LabelResult
 
 
 def update_result(connection: Connection, stream_id: int) -> LabelResult:
-    """A sample counts only once it is whole: people skip the images that are hard to label."""
+    """Computes and stores a history's label result.
+
+    A sample counts only once it is fully labelled: people skip the images that are hard to label.
+    """
     given = {
         (each.window_id, each.position): each
         for each in labels.of_stream(connection, stream_id)

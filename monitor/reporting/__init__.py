@@ -1,1 +1,4 @@
-"""Presents stored results: tables, exports, snapshots, explanations and gauge names."""
+"""Presents stored results: tables, exports, snapshots, explanations and metric definitions.
+
+A new Prometheus metric is defined in metrics.py, and a new export format in export.py.
+"""

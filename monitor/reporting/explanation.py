@@ -1,4 +1,4 @@
-"""How a window differs from when its stream was last healthy."""
+"""Explains an alert, by comparing a window with its stream's last healthy windows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +16,10 @@ MIN_CLASS_IMAGES, MIN_FALL, MAX_FALLEN = 5, 0.05, 3
 
 @dataclass(frozen=True)
 class Explanation:
+    """How a window's images and its classes' accuracies differ from those of healthy windows."""
+
     healthy_windows: int
-    """How many it is compared with. With none, it is compared with calibration."""
+    """How many healthy windows it is compared with. With none, calibration stands in."""
     changes: list[str]
     classes: list[dict[str, Any]]
     """By predicted class, with those that cost the most right answers first."""
@@ -44,7 +46,7 @@ def explain(connection: Connection, window: StoredWindow) -> Explanation:
     ]
     return Explanation(
         len(healthy),
-        ["a frozen feed"] * frozen + changes(looks, result.look),
+        (["a frozen feed"] if frozen else []) + changes(looks, result.look),
         sorted(classes, key=lambda each: -each["images"] * _fall(each)),
     )
 

@@ -1,4 +1,4 @@
-"""Stored windows, in formats that other programs read."""
+"""Writes stored windows as JSON Lines, CSV or OpenMetrics, for `monitor export`."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping

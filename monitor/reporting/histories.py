@@ -1,4 +1,4 @@
-"""Choosing stored histories by name."""
+"""Selects stored histories by the names of their model and stream."""
 
 from monitor.common.errors import MonitorError, some
 from storage.database import Database

@@ -1,4 +1,4 @@
-"""A stream's present state, as status and /metrics show it."""
+"""Reads a stream's present state from the database, for `monitor status` and /metrics."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from storage.records import AlertState, Stream, WindowResult
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A stream's totals, latest windows and alert states at one moment."""
+
     stream: Stream
     last_window: WindowResult | None
     last_estimate: WindowResult | None

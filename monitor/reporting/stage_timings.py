@@ -1,4 +1,4 @@
-"""How long each stage of the daemon's work takes."""
+"""The histogram of how long each stage of the daemon's work takes."""
 
 from prometheus_client import Histogram
 

@@ -1,4 +1,4 @@
-"""Window results as text, tables, JSON and CSV."""
+"""Formats window results as text, tables, JSON and CSV."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ def percent(ratio: float | None) -> str:
 
 
 def window_cells(result: WindowResult | None) -> tuple[str, str, str]:
-    """To go under `WINDOW_HEADERS`."""
+    """A window's cells for the columns in `WINDOW_HEADERS`."""
     if result is None or result.estimated_accuracy is None:
         return ("too few images" if result else "-", "-", "-")
     return (
@@ -48,7 +48,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 class SafeCsv:
-    """Writes CSV in which a spreadsheet takes no name for a formula."""
+    """Writes CSV, escaping any text that a spreadsheet would run as a formula."""
 
     def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
         self._writer = csv.DictWriter(file, columns, extrasaction="ignore")

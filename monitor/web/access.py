@@ -1,4 +1,4 @@
-"""Who may use what. Without a token, only programs on this machine, and no web page there."""
+"""Access control. Without a token, it serves only this machine, and refuses other sites' pages."""
 
 import base64
 import secrets
@@ -16,7 +16,7 @@ from monitor.config.settings import Address
 from monitor.web.report import Served
 
 SEAL = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
-"""Another site cannot load an answer as a script, a style or a picture."""
+"""Headers that keep another site from loading an answer as a script, a style or a picture."""
 
 
 def refusal(request: Request, error: Exception) -> Response:
@@ -25,6 +25,8 @@ def refusal(request: Request, error: Exception) -> Response:
 
 
 class Guard:
+    """Middleware that checks each request's token, host and origin, and adds security headers."""
+
     def __init__(self, app: ASGIApp, daemon: Served, public: Collection[str]) -> None:
         """The `public` paths need no token, so that Prometheus and health checks need none."""
         self._app, self._public = app, public
@@ -45,7 +47,7 @@ class Guard:
         headers, settings = request.headers, self._daemon.settings
         loopback = settings.listen.is_loopback
         token = settings.token.get_secret_value().encode() if settings.token else None
-        # Browsers send these and programs do not. A browser would also send a remembered token.
+        # Only browsers send these headers. A token is no proof here: browsers remember it.
         if request.method not in ("GET", "HEAD") and {"origin", "sec-fetch-site"} & set(headers):
             return HTTPException(403, "web pages may not post to monitor")
         # A site can point its own name at 127.0.0.1, and so read what is served there.
@@ -54,8 +56,9 @@ class Guard:
         if loopback and foreign and not token:
             return HTTPException(403, "use localhost; any other name needs `token` to be set")
         if request.scope["path"] in self._public:
-            # A container listens everywhere, and is published on loopback. Prometheus reaches it
-            # under any name, and unlike a browser asks for no language.
+            # A container listens on every address but is published on loopback, so the same trick
+            # works on it. Prometheus must still reach it under any name, so only browsers are
+            # checked, which unlike Prometheus send Accept-Language.
             doubted = loopback or (token and "accept-language" in headers)
             ours = _host_name(urlsplit(str(settings.public_url or "")).netloc)
             if not (doubted and foreign and (host != ours or not ours)):

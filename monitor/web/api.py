@@ -1,4 +1,4 @@
-"""The JSON behind the status page. Times are seconds since the epoch."""
+"""The JSON API behind the status page. Times are seconds since the epoch."""
 
 import base64
 import math
@@ -29,6 +29,8 @@ MAX_ROWS, MAX_ID = 2000, 2**63 - 1
 
 
 class Api:
+    """The read-only routes under /api/v1, each answered from one database snapshot."""
+
     def __init__(self, daemon: Served) -> None:
         self._daemon = daemon
 

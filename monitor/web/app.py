@@ -1,4 +1,4 @@
-"""The routes."""
+"""Builds the web application from its routes."""
 
 from pathlib import Path
 

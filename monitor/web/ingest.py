@@ -1,4 +1,4 @@
-"""Posting images to a stream."""
+"""The route that takes images posted to a stream."""
 
 import asyncio
 import time
@@ -22,11 +22,13 @@ from storage.records import Spooled
 
 MAX_REQUEST_BYTES, MAX_IMAGES, MAX_ID_LENGTH = 128 * 2**20, 1000, 1000
 UPLOADS_AT_ONCE, UPLOAD_SECONDS = 8, 120
-"""The others wait with their bodies unread, so that memory is bounded."""
+"""Further uploads wait with their bodies unread, so that memory is bounded."""
 LATER = {"Retry-After": "5"}
 
 
 class Ingest:
+    """Reads and checks posted images, and hands them to their stream's spool."""
+
     def __init__(self, daemon: Served) -> None:
         self._daemon = daemon
         self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)

@@ -1,4 +1,4 @@
-"""What the daemon tells its web server about itself."""
+"""The records and the interface through which the web server sees the daemon."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from storage.records import LabelResult
 
 @dataclass(frozen=True)
 class StreamReport:
+    """The present state of one running stream."""
+
     snapshot: Snapshot
     reference_accuracy: float
     backlog: int
@@ -21,17 +23,19 @@ class StreamReport:
 
 @dataclass(frozen=True)
 class Report:
+    """The present state of the whole daemon, for /metrics, the health checks and the page."""
+
     streams: Sequence[StreamReport] = ()
     pending_notifications: Mapping[str, int] = field(default_factory=dict)
     own_problems: Sequence[str | None] = ()
-    """Those of no one stream."""
+    """The daemon's problems that belong to no single stream."""
     stuck: bool = False
     unwatched_folders: int = 0
     reload_ok: bool = True
     label_results: Mapping[int, LabelResult] = field(default_factory=dict)
     """By stream id."""
     bundles: Mapping[str, str] = field(default_factory=dict)
-    """Their ids, by model."""
+    """Bundle ids, by model."""
     rejected_notifications: Mapping[str, int] = field(default_factory=dict)
 
     @property
@@ -42,7 +46,7 @@ class Report:
 
 
 class Served(Protocol):
-    """The daemon, as its routes see it. A reload changes all of these."""
+    """The interface of the daemon that the routes use. A reload changes all of its values."""
 
     settings: Settings
 
@@ -52,6 +56,6 @@ class Served(Protocol):
 
     @property
     def posted_to(self) -> Mapping[tuple[str, str], HttpSource] | None:
-        """By model and stream."""
+        """The sources that take posted images, by model and stream."""
 
     def report(self) -> Report: ...

@@ -1,4 +1,4 @@
-"""Serving an app from a background thread."""
+"""Runs the web application in a background thread."""
 
 import socket
 import threading

@@ -1,1 +1,1 @@
-"""What differs from one kind of database to another: one file a kind."""
+"""The code that differs between SQLite and PostgreSQL, with one file for each."""

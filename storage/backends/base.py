@@ -1,4 +1,4 @@
-"""What a kind of database must do."""
+"""The interface that each kind of database implements, and the errors that it raises."""
 
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -9,16 +9,21 @@ BUSY_SECONDS = 10
 
 
 class StorageError(Exception):
-    """The database cannot be used, for the reason in the message."""
+    """An error that says why the database cannot be used."""
 
 
 class ClaimLost(StorageError):
-    """What this process remembers of the database may be wrong now, so it must not go on."""
+    """An error that means that this process must stop: it lost its claim, or its database file.
+
+    What it remembers of the database may be wrong now.
+    """
 
 
 class Backend(Protocol):
+    """The transactions and locks that one kind of database provides."""
+
     name: str
-    """For messages, so it holds no password."""
+    """Shown in messages, so it holds no password."""
 
     def reading(self) -> AbstractContextManager[Connection]: ...
 

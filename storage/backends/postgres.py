@@ -1,4 +1,4 @@
-"""A PostgreSQL server."""
+"""The PostgreSQL backend."""
 
 import threading
 from collections.abc import Iterator
@@ -16,9 +16,10 @@ TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "15", "tcp_user_timeout"
 
 
 class Postgres:
-    """Claims are advisory locks, and every write goes through the session that holds them.
+    """Transactions and claims on a PostgreSQL server.
 
-    So a process that lost its session writes nothing until it has its claims back.
+    Claims are advisory locks, and every write goes through the session that holds them. So a
+    process that lost its session writes nothing until it has its claims back.
     """
 
     def __init__(self, url: URL) -> None:
@@ -68,7 +69,7 @@ class Postgres:
             yield
         finally:
             del self._claims[digest]
-            # A session that is gone has let go by itself.
+            # A session that is gone has already released its locks.
             with suppress(DBAPIError, StorageError), self.writing() as connection:
                 connection.execute(select(func.pg_advisory_unlock(_key(digest))))
 
@@ -85,7 +86,7 @@ class Postgres:
                 for digest, refusal in self._claims.items():
                     _lock(session, digest, ClaimLost(refusal))
         except BaseException:
-            # Back in the pool, it would keep the locks that it did get.
+            # Discard the connection: back in the pool, it would keep any locks that it took.
             session.invalidate()
             raise
         return session

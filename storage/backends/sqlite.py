@@ -1,4 +1,4 @@
-"""One file, with lock files beside it."""
+"""The SQLite backend: one database file, with lock files beside it."""
 
 import os
 import sqlite3
@@ -13,6 +13,8 @@ from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
 
 
 class Sqlite:
+    """Transactions and claims on a SQLite file. Lock files make writers take turns."""
+
     def __init__(self, path: Path, *, create: bool) -> None:
         path = path.resolve()
         if not create and not path.exists():
@@ -60,7 +62,7 @@ class Sqlite:
         self._engine.dispose()
 
     def _present_inode(self) -> int | None:
-        """SQLite would go on writing to a file that is gone, and all of that would be lost."""
+        """Used to notice a removed file: SQLite would go on writing to it, and lose it all."""
         try:
             return os.stat(self.name).st_ino
         except FileNotFoundError:

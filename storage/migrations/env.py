@@ -1,4 +1,4 @@
-"""Run by Alembic, inside the transaction that `Database` has opened."""
+"""Alembic's entry point, which runs migrations in the transaction that `Database` has opened."""
 
 from alembic import context
 
