@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 
 from monitor.backfill.dating import Dating
 from monitor.backfill.summary import summarise
+from monitor.config.alert_rules import policy_for
 from monitor.config.settings import StreamSettings
-from monitor.daemon.outbox import policy_for
 from monitor.windows.scorer import Scorer
 from storage import history, tables
 from tests.driver import backfill
