@@ -1,5 +1,6 @@
 """The daemon's life cycle."""
 
+import gc
 import logging
 import signal
 import time
@@ -59,7 +60,11 @@ class Daemon:
                 log.info("Serving http://%s/metrics, and the status page at /", self._address)
                 self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
                 while not self._stopping:
-                    runtime = self._reload(runtime) if self._reloading else runtime
+                    if self._reloading:
+                        runtime = self._reload(runtime)
+                        # The old models and their threads are held by reference cycles, and
+                        # Python may not look for those again for days.
+                        gc.collect()
                     time.sleep(self._work(runtime))
             finally:
                 self._problem = "stopping"
