@@ -6,6 +6,7 @@ from dataclasses import fields
 
 from sqlalchemy import Connection, insert, select, update
 
+from storage.batching import execute_batched
 from storage.browsing import add_thumbnails, latest
 from storage.records import ImageResult, Stream, Thumbnail, WindowResult
 from storage.tables import images, streams, windows
@@ -47,12 +48,8 @@ def add_window(
     window_id = connection.execute(
         _NEW_WINDOW, {"stream_id": stream.id, **vars(result)}
     ).scalar_one()
-    if rows:
-        placed = [
-            dict(zip(ImageResult._fields, row, strict=True), window_id=window_id, position=position)
-            for position, row in enumerate(rows)
-        ]
-        connection.execute(_NEW_IMAGES, placed)
+    placed = [(window_id, position, *row) for position, row in enumerate(rows)]
+    execute_batched(connection, _NEW_IMAGES, placed)
     add_thumbnails(connection, window_id, thumbnails)
     return add_to_totals(
         connection, stream, windows=1, scored=result.images, unreadable=result.unreadable

@@ -11,9 +11,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Table, bindparam, delete, select, tuple_
 
+from storage.batching import execute_batched
 from storage.records import LedgerEntry, Stream
 from storage.tables import ledger
-from storage.upsert import upsert
+from storage.upsert import upsert_statement
 
 HASHES_PER_QUERY = 1000
 
@@ -27,19 +28,11 @@ def look_up(connection: Connection, stream: Stream, keys: Sequence[str]) -> dict
 def record(connection: Connection, stream: Stream, entries: Mapping[str, LedgerEntry]) -> None:
     now = int(time.time())
     rows = [
-        {
-            "stream_id": stream.id,
-            "key_hash": key_hash(key),
-            "recorded_at": now,
-            "stamp": entry.stamp,
-            "digest": entry.digest,
-            "size": entry.size,
-            "readable": entry.readable,
-            "forget_at": entry.forget_at,
-        }
-        for key, entry in entries.items()
+        (stream.id, key_hash(key), stamp, digest, size, readable, now, forget_at)
+        for key, (stamp, digest, size, readable, forget_at) in entries.items()
     ]
-    upsert(connection, ledger, rows)
+    statement = upsert_statement(connection.dialect.name, ledger, tuple(ledger.c.keys()))
+    execute_batched(connection, statement, rows)
 
 
 def forget(connection: Connection, now: float, most: int) -> int:

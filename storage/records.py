@@ -75,7 +75,10 @@ def is_frozen(window: Any) -> Any:
 
 
 class ImageResult(NamedTuple):
-    """The result for one image: its prediction, or the error that kept it from being read."""
+    """The result for one image: its prediction, or the error that kept it from being read.
+
+    The fields are in the order of the `images` table's columns.
+    """
 
     key: str
     made_at: float

@@ -5,10 +5,12 @@ from itertools import groupby
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
+from storage.batching import ROWS_PER_STATEMENT, execute_batched
 from storage.ledger import key_hash, look_up, rows_by_hash
 from storage.records import Spooled, Stream
 from storage.tables import spool
 
+SMALL_BYTES = 4096
 _NEW_IMAGES = insert(spool)
 
 
@@ -18,12 +20,10 @@ def add(connection: Connection, stream: Stream, images: Mapping[str, Spooled]) -
     new = {key_hash(name): image for name, image in images.items() if name not in consumed}
     for (digest,) in rows_by_hash(connection, spool, (), stream, list(new)):
         del new[digest]
-    rows = [
-        {"stream_id": stream.id, "key_hash": digest, "size": len(image.data), **image._asdict()}
-        for digest, image in new.items()
-    ]
-    if rows:
-        connection.execute(_NEW_IMAGES, rows)
+    rows = [(stream.id, digest, len(image.data), *image) for digest, image in new.items()]
+    # The driver keeps a copy of a statement's values, which must not be many large images.
+    large = any(len(image.data) > SMALL_BYTES for image in new.values())
+    execute_batched(connection, _NEW_IMAGES, rows, 1 if large else ROWS_PER_STATEMENT)
     return list(new.values())
 
 
