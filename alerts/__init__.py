@@ -2,5 +2,6 @@
 
 An alert goes through rules.py, transitions.py, message.py, delivery.py and channels/.
 A new rule is a class in rules.py, a key of `AlertSettings` in monitor/config/settings.py, and a
-line in monitor/config/alert_rules.py that turns it on. For a new channel, see channels/.
+line in monitor/config/alert_rules.py that turns it on. Add its key to template.toml there.
+For a new channel, see channels/.
 """

@@ -1,4 +1,4 @@
-"""Runs an insert that has a row an image, with many rows in each statement.
+"""Inserts many rows quickly, by putting several in each statement.
 
 SQLAlchemy Core builds the SQL, once, and the rows go to the driver as they are. A plain
 `connection.execute(insert, rows)` sends one row at a time, and waits for the GIL after each while

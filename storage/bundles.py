@@ -1,4 +1,4 @@
-"""Stores each bundle's classes and typical look, for readers that do not have the bundle."""
+"""Stores each bundle's class names and usual brightness and the like, for use without it."""
 
 from sqlalchemy import Connection, select
 

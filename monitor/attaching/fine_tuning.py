@@ -33,7 +33,9 @@ def start_from(
     opened = open_model(replace(request, shape=inputs.shape, to_train=True))
     runner, name = opened.runner, opened.runner.origin.name
     if not isinstance(runner, TorchRunner):
-        raise MonitorError(f"{name} is ONNX, which cannot be trained; use `monitor attach`")
+        raise MonitorError(
+            f"{name} is {runner.origin.kind.upper()}, which cannot be trained; use `monitor attach`"
+        )
     if runner.origin.kind == "code":
         require_converter()
     preprocessing = inputs.over({"shape": (typical_size(files.items),) * 2} | opened.preprocessing)

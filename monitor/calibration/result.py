@@ -66,7 +66,7 @@ class Summary(BaseModel):
 
 @dataclass(frozen=True)
 class Calibration:
-    """All that calibration produces: the summary, the witness, top-1's negatives and a plot."""
+    """All that calibration produces: the summary, the witness, some reference images, a plot."""
 
     summary: Summary
     witness: Witness

@@ -1,4 +1,4 @@
-"""A Dask client that supplies every worker with one job, and says when the cluster is away."""
+"""Submits tasks to a Dask scheduler, and raises `Unavailable` while it cannot run them."""
 
 import logging
 import pickle

@@ -109,8 +109,12 @@ class Intake:
         """Yields them oldest first, and stops at one whose files may still be being written."""
         while self._closed and not self._awaits_a_writer(window := self._closed[0]):
             readings = window.readings
-            # An image with no record has a later version in the ledger, which must stay there.
-            current = (each for each in readings if each.item.identity in self._pending)
+            # With no pending reading, the ledger already has a later version, which must stay.
+            current = (
+                each
+                for each in readings
+                if (image := self._pending.get(each.item.identity)) and image.reading
+            )
             yield ClosedWindow(window, entries_of(current))
             self._closed.popleft()
             self._forget(readings)
@@ -197,7 +201,8 @@ class Intake:
 
     def _note_reading(self, reading: Reading) -> None:
         item = reading.item
-        image = self._pending.setdefault(item.identity, PendingImage())
+        image = self._pending.get(item.identity) or PendingImage()
+        self._pending[item.identity] = image
         if failure := image.failure:
             finished = not reading.error and time.monotonic() < image.writer_deadline
             if finished or reading.size > failure.size:

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from apscheduler.events import EVENT_JOB_EXECUTED, JobExecutionEvent
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -92,10 +91,9 @@ class Schedule:
             timezone=UTC,
         )
         now = datetime.now(UTC)
-        for job in jobs:
-            trigger = _FromNow(seconds=job.seconds, timezone=UTC)
-            self._scheduler.add_job(job.run, trigger, name=job.name, next_run_time=now)
-        self._scheduler.add_listener(self._retry_if_failed, EVENT_JOB_EXECUTED)
+        for number, job in enumerate(jobs):
+            trigger, key = _FromNow(seconds=job.seconds, timezone=UTC), str(number)
+            self._scheduler.add_job(self._run, trigger, (job, key), id=key, next_run_time=now)
         self._scheduler.start()
 
     def follow_the_clock(self) -> None:
@@ -106,18 +104,18 @@ class Schedule:
 
     def stop(self) -> None:
         """Starts no more runs."""
-        # Its own waiting holds a lock that `_retry_if_failed` needs.
+        # Its own waiting holds a lock that a failed job needs, to set its retry.
         self._scheduler.shutdown(wait=False)
 
     def wait(self) -> None:
         """Waits for the runs that are under way."""
         self._threads.shutdown()
 
-    def _retry_if_failed(self, event: JobExecutionEvent) -> None:
-        if not event.retval:
+    def _run(self, job: Job, key: str) -> None:
+        if not job.run():
             retry_at = datetime.now(UTC) + timedelta(seconds=RETRY_SECONDS)
             with suppress(JobLookupError):  # The schedule has been stopped.
-                self._scheduler.modify_job(event.job_id, next_run_time=retry_at)
+                self._scheduler.modify_job(key, next_run_time=retry_at)
 
 
 def maintenance_of(source: Source | Subfolders) -> Job:

@@ -28,7 +28,7 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Dataset:
-    """Decoded, distinct, labelled images. Their content-hash order is a shuffle with no seed."""
+    """Decoded, distinct, labelled images. They are sorted by hash, so their order is random."""
 
     labels: NDArray[np.int64]
     hashes: Hashes

@@ -1,4 +1,4 @@
-"""Images that belong to no class, made from ones that do."""
+"""Makes images that belong to no class: blank frames, static, textures and patchworks."""
 
 from collections.abc import Callable, Mapping
 

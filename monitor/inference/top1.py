@@ -50,7 +50,7 @@ class Evidence:
 class Matcher:
     """Turns a window's signals into `Evidence`: top-1 hits, repeated frames and blank ones.
 
-    Top-1 depends on every field, so calibration fixes them and the bundle keeps them.
+    These settings change top-1, so calibration chooses them and the bundle keeps them.
     """
 
     group_size: int

@@ -1,6 +1,7 @@
 """The name, help and type of every Prometheus metric, for both /metrics and `monitor export`.
 
 To add one, define it here, yield its samples in monitor/web/metrics.py, and document it.
+A value that is not stored gets there through the reports in monitor/web/report.py.
 """
 
 from typing import Literal, NamedTuple

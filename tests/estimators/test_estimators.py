@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from monitor.estimators.base import Prediction, Reference, Trial
 from monitor.estimators.fused.adaptation import WitnessHead
@@ -175,10 +175,6 @@ def test_probabilities_are_moved_to_a_mean_in_their_order(mean):
     chances = with_mean(np.linspace(-8, 8, 50), mean)
     assert chances.mean() == pytest.approx(mean, abs=1e-6)
     assert (np.diff(chances) >= 0).all()
-
-
-def test_softmax_survives_large_logits():
-    assert softmax(np.array([[1e4, 0.0]])).tolist() == [[1, 0]]
 
 
 @pytest.mark.parametrize(("size", "doubt"), [(50, 0.1), (500, 0.1), (5000, 1)])

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -19,6 +20,7 @@ from tests.helpers import program, window_result
 NAMES = ("dock é", 'a "b", \\n {c}\\')
 
 
+@pytest.mark.server
 def test_awkward_names_survive_and_each_metric_is_one_group():
     window, alerts = window_result(0.5), {"no_data": AlertState(announced=True)}
     snapshots = [

@@ -28,7 +28,7 @@ Columns = dict[str, Tensor]
 
 
 class Inputs(BaseModel):
-    """Computes each image's regression inputs, from its signals, its window and the bank."""
+    """Computes each image's regression inputs, from its window and the labelled images."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -82,7 +82,7 @@ class StoredItem(Item):
 
 @dataclass(slots=True)
 class Timed(StoredItem):
-    """A part of a recording."""
+    """An image that was taken from a recording, such as a video frame, and its time in it."""
 
     offset: float = 0
     """Seconds from the start of the recording."""
