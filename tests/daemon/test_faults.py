@@ -251,6 +251,7 @@ if "run" in sys.orig_argv:
 """
 
 
+@pytest.mark.fp32  # The fault is put into the PyTorch network, which compiling would bypass.
 def test_a_device_out_of_memory_is_waited_for_and_one_that_gives_nan_stops_the_daemon(
     watch, incoming, db, tmp_path
 ):

@@ -115,7 +115,7 @@ def test_the_default_gives_the_answers_of_fp32_in_any_batches(scorer, tmp_path, 
     )
     assert scorer.measurer.lanes.plan.runtime == "PyTorch"
     first, plain = windows_of(fast, tmp_path), windows_of(scorer, tmp_path)
-    fast.batch_size = 37
+    fast.measurer.batch_size = 37
     for ours, again, theirs in zip(first, windows_of(fast, tmp_path), plain, strict=True):
         assert [row.key for row in ours.images] == [row.key for row in theirs.images]
         same = [a.predicted == b.predicted for a, b in zip(ours.images, theirs.images, strict=True)]
