@@ -52,6 +52,8 @@ class WindowResult:
     look: dict[str, Any] = field(default_factory=dict)
     """Brightness, sharpness and the like, and the commonest size."""
     out_of_range: bool = False
+    images_changed: bool = False
+    """Whether it can be told from the labelled reference images, whatever its class mix."""
     reference_accuracy: float
     estimator: str
     bundle: str

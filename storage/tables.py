@@ -14,10 +14,11 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -58,6 +59,7 @@ windows = Table(
     Column("classes", JSON, nullable=False),
     Column("look", JSON, nullable=False, server_default="{}"),
     Column("out_of_range", Boolean, nullable=False),
+    Column("images_changed", Boolean, nullable=False, server_default=false()),
     Column("reference_accuracy", Double, nullable=False),
     Column("estimator", Text, nullable=False),
     Column("bundle", Text, nullable=False),
