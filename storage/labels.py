@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, insert, select, tuple_
 
-from storage.records import Label, LabelResult, Population, Stream
+from storage.records import Label, LabelResult, Population, Stream, is_known
 from storage.retention import pruned_up_to
 from storage.tables import images, label_results, labels, samples, windows
 from storage.upsert import upsert
@@ -65,7 +65,8 @@ def population(
 ) -> tuple[Population, list[tuple[int, int]]] | None:
     """Describes the windows that can be sampled in this range, and lists their ids and sizes.
 
-    A window can be sampled if it has an estimate and its images' rows have not been pruned.
+    A window can be sampled if it has an estimate and its images' rows have not been pruned. One
+    that is out of range or frozen can be too, since only labels can measure it.
     """
     chosen = (
         windows.c.stream_id == stream.id,
@@ -78,17 +79,19 @@ def population(
     if not (rows := connection.execute(sizes).all()):
         return None
     size = sum(row.images for row in rows)
-    first, last, right = connection.execute(
+    known = is_known(windows.c)
+    first, last, right, estimated = connection.execute(
         select(
             func.min(windows.c.first_image_at),
             func.max(windows.c.last_image_at),
-            func.sum(windows.c.estimated_accuracy * windows.c.images),
+            func.sum(windows.c.estimated_accuracy * windows.c.images).filter(known),
+            func.coalesce(func.sum(windows.c.images).filter(known), 0),
         ).where(*chosen)
     ).one()
     chance = connection.scalar(select(func.avg(_CHANCE)).join_from(windows, images).where(*chosen))
-    return Population(size, first, last, right / size, chance or 0), [
-        (row.id, row.images) for row in rows
-    ]
+    estimate = right / estimated if estimated else None
+    described = Population(size, first, last, estimate, chance or 0, size - estimated)
+    return described, [(row.id, row.images) for row in rows]
 
 
 def add_sample(connection: Connection, stream: Stream, sample: Sample) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, overload
 
-from sqlalchemy import ColumnCollection, ColumnElement
+from sqlalchemy import ColumnCollection, ColumnElement, and_
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,28 @@ def is_frozen(window: Any) -> Any:
     return (window.effective_images < 1.11) | (window.distinct_images <= 2)
 
 
+def why_unknown(window: WindowResult) -> str | None:
+    """Why the window's estimate says nothing about accuracy, or None if it does or there is none.
+
+    Such an estimate is stored as the estimator gave it, and may look healthy.
+    """
+    if window.estimated_accuracy is None:
+        return None
+    if is_frozen(window):
+        return "frozen"
+    return "out of range" if window.out_of_range else None
+
+
+def known_estimate(window: WindowResult) -> float | None:
+    """The estimate to judge or average: None if it is missing, out of range or frozen."""
+    return None if why_unknown(window) else window.estimated_accuracy
+
+
+def is_known(columns: ColumnCollection[str, Any]) -> ColumnElement[bool]:
+    """The SQL test, on `windows.c`, for the windows that have a `known_estimate`."""
+    return and_(columns.estimated_accuracy.is_not(None), ~columns.out_of_range, ~is_frozen(columns))
+
+
 class ImageResult(NamedTuple):
     """The result for one image: its prediction, or the error that kept it from being read.
 
@@ -130,8 +152,11 @@ class Population(NamedTuple):
     images: int
     first_image_at: float
     last_image_at: float
-    estimated_accuracy: float
+    estimated_accuracy: float | None
+    """Of all but the `unknown_images`, and None if that leaves none."""
     mean_chance: float
+    unknown_images: int = 0
+    """Those in windows that are out of range or frozen."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +179,8 @@ class LabelResult:
     upper: float | None = None
     first_image_at: float | None = None
     last_image_at: float | None = None
+    unknown_images: int = 0
+    """Images that the sample was drawn from and that `estimated_accuracy` leaves out."""
 
 
 class LedgerEntry(NamedTuple):

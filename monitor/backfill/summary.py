@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from alerts.rules import NoData, Observation
 from alerts.transitions import Policy, States
 from monitor.reporting.tables import percent, table
-from storage.records import WindowResult, iso_time
+from storage.records import WindowResult, iso_time, known_estimate, why_unknown
 
 MAX_SHOWN = 30
 
@@ -28,6 +28,8 @@ class Summary:
     """The overview that `monitor backfill` prints for one history."""
 
     windows: int = 0
+    unknown: int = 0
+    """Windows that are out of range or frozen. They are in no figure of accuracy."""
     first: WindowResult | None = None
     last: WindowResult | None = None
     lowest: WindowResult | None = None
@@ -36,16 +38,21 @@ class Summary:
     episodes: list[Episode] = field(default_factory=list)
 
     def __str__(self) -> str:
-        if not (self.first and self.last and self.lowest):
+        if not (self.first and self.last and (self.lowest or self.unknown)):
             return "No window has enough images for an estimate."
-        mean = self.estimated_right / self.estimated_images
+        mean = percent(self.estimated_right / self.estimated_images) if self.lowest else "unknown"
         lines = [
             f"{self.windows} windows from {iso_time(self.first.first_image_at)} to "
-            f"{iso_time(self.last.last_image_at)}: accuracy {mean:.1%}, against a reference of "
+            f"{iso_time(self.last.last_image_at)}: accuracy {mean}, against a reference of "
             f"{self.last.reference_accuracy:.1%}",
-            f"Lowest: {percent(self.lowest.estimated_accuracy)}, from "
-            f"{iso_time(self.lowest.first_image_at)} to {iso_time(self.lowest.last_image_at)}",
         ]
+        if self.lowest:
+            lines.append(
+                f"Lowest: {percent(self.lowest.estimated_accuracy)}, from "
+                f"{iso_time(self.lowest.first_image_at)} to {iso_time(self.lowest.last_image_at)}"
+            )
+        if self.unknown:
+            lines.append(f"Left out as out of range or frozen: {self.unknown} of those windows")
         if not self.episodes:
             return "\n".join([*lines, "No alert would have fired."])
         rows = [
@@ -78,8 +85,11 @@ def summarise(windows: Iterable[WindowResult], policy: Policy) -> Summary:
         if silence >= patience:
             replay.see(Observation(None, silence), window.first_image_at, estimated_at + patience)
         replay.see(Observation(window), window.first_image_at, window.last_image_at)
-        if (estimate := window.estimated_accuracy) is not None:
+        if window.estimated_accuracy is not None:
             estimated_at = window.last_image_at
+        if why_unknown(window):
+            summary.unknown += 1
+        elif (estimate := window.estimated_accuracy) is not None:
             summary.estimated_images += window.images
             summary.estimated_right += estimate * window.images
             if not summary.lowest or estimate < (summary.lowest.estimated_accuracy or 0):
@@ -97,7 +107,7 @@ class _Replay:
     def see(self, seen: Observation, start: float, end: float) -> None:
         """Applies one observation. `end` is when a live daemon would have made it."""
         self._states = self._policy.advance(self._states, seen, start)
-        estimate = seen.window.estimated_accuracy if seen.window else None
+        estimate = known_estimate(seen.window) if seen.window else None
         for rule, state in self._states.items():
             if state.firing and rule not in self._open:
                 self._open[rule] = Episode(rule, start if state.since is None else state.since, end)

@@ -14,7 +14,7 @@ from monitor.reporting.snapshot import Snapshot, take_snapshot
 from monitor.reporting.tables import WINDOW_HEADERS, percent, table, window_cells, window_record
 from storage.database import Database
 from storage.history import list_streams
-from storage.records import Stream
+from storage.records import Stream, why_unknown
 
 HEADERS = (
     *("model", "stream", "origin", "windows", "images", "unreadable", "left out"),
@@ -58,6 +58,7 @@ def _record(snapshot: Snapshot) -> dict[str, Any]:
         "skipped": stream.skipped,
         "lost": stream.lost,
         "latest": window_record(latest) if latest else None,
+        "unknown": why_unknown(latest) if latest else None,
         "firing": _firing(snapshot),
     }
 

@@ -43,6 +43,7 @@ def update_result(connection: Connection, stream_id: int) -> LabelResult:
             upper=combined.upper,
             first_image_at=population.first_image_at,
             last_image_at=population.last_image_at,
+            unknown_images=population.unknown_images,
         )
     labels.save_result(connection, stream_id, result)
     return result

@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from monitor.common.escaping import as_cell, one_line
 from monitor.config.settings import MIN_IMAGES
-from storage.records import WindowResult, iso_time
+from storage.records import WindowResult, iso_time, why_unknown
 
 WINDOW_HEADERS = ("estimate", "90% interval", "SimCLR top-1")
 
@@ -21,8 +21,10 @@ def window_cells(result: WindowResult | None) -> tuple[str, str, str]:
     """A window's cells for the columns in `WINDOW_HEADERS`."""
     if result is None or result.estimated_accuracy is None:
         return ("too few images" if result else "-", "-", "-")
+    if reason := why_unknown(result):
+        return (f"unknown ({reason})", "-", percent(result.contrastive_accuracy))
     return (
-        percent(result.estimated_accuracy) + (" (out of range)" if result.out_of_range else ""),
+        percent(result.estimated_accuracy),
         f"{percent(result.lower)} to {percent(result.upper)}",
         percent(result.contrastive_accuracy),
     )
@@ -32,6 +34,9 @@ def describe_window(result: WindowResult) -> str:
     counts = f"{result.images} images, {result.unreadable} unreadable"
     if result.estimated_accuracy is None:
         return f"{counts}: no estimate from under {MIN_IMAGES}"
+    if reason := why_unknown(result):
+        top1 = percent(result.contrastive_accuracy)
+        return f"{counts}: accuracy unknown ({reason}), SimCLR top-1 {top1}"
     return "{}: accuracy {} ({}), SimCLR top-1 {}".format(counts, *window_cells(result))
 
 
