@@ -1,14 +1,15 @@
 """Composes the message of a notification. Every channel gets the same one."""
 
 import re
+import shlex
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from alerts.rules import SUMMARY_GIVES_ESTIMATE
+from alerts.rules import SUMMARY_GIVES_ESTIMATE, Unverified, severity_of
 from alerts.transitions import TURNED_OFF
-from storage.records import AlertState, Stream, WindowResult, iso_time
+from storage.records import AlertState, Stream, WindowResult, iso_time, why_unknown
 
 Message = dict[str, Any]
 TEST_RULE = "test"
@@ -33,20 +34,22 @@ def compose(
     lines = [f"{status.upper()} {rule} on {stream.model}/{stream.stream}: {state.summary}"]
     already_given = rule in SUMMARY_GIVES_ESTIMATE and state.summary != TURNED_OFF
     if window and window.estimated_accuracy is not None and not already_given:
-        lines.append(
-            f"Estimated accuracy: {window.estimated_accuracy:.1%} (90% interval {window.lower:.1%} "
-            f"to {window.upper:.1%}); the reference is {window.reference_accuracy:.1%}"
-        )
+        lines.append(f"{_accuracy(window)}; the reference is {window.reference_accuracy:.1%}")
     lines.append(f"Since: {since}")
     if why.changes:
         lines.append(f"The images: {'; '.join(why.changes)}")
     if why.fallen_classes:
         fell = "{name} ({before:.0%} to {estimated_accuracy:.0%})"
         lines.append(f"Fell most: {', '.join(fell.format(**each) for each in why.fallen_classes)}")
+    if state.firing and rule == Unverified.name:
+        # Without --since, most of the sample would be of images from before the change.
+        flags = ["--model", stream.model, "--stream", stream.stream, "--since", since]
+        lines.append(f"To draw them: monitor sample {shlex.join(flags)}")
     return {
         "id": str(uuid.uuid4()),
         "status": status,
         "rule": rule,
+        "severity": severity_of(rule),
         "model": stream.model,
         "stream": stream.stream,
         "text": "\n".join([*lines, why.link]),
@@ -57,6 +60,15 @@ def compose(
         "fallen_classes": list(why.fallen_classes),
         "link": why.link,
     }
+
+
+def _accuracy(window: WindowResult) -> str:
+    if reason := why_unknown(window):
+        return f"Accuracy: unknown, since the window is {reason}"
+    return (
+        f"Estimated accuracy: {window.estimated_accuracy:.1%} "
+        f"(90% interval {window.lower:.1%} to {window.upper:.1%})"
+    )
 
 
 def inert(text: str) -> str:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
-from storage.records import WindowResult, is_frozen
+from storage.records import WindowResult, is_frozen, known_estimate
 
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
@@ -13,6 +13,8 @@ MIN_TO_BE_SURE = 30
 MIN_TO_CONFIRM = 200
 """Independent images needed for a doubted low estimate to count in a run of breaches."""
 Z_90 = 1.645
+
+Severity = Literal["critical", "warning"]
 
 
 class Level(Enum):
@@ -62,6 +64,25 @@ class Rule(Protocol):
         """None when the observation says nothing either way."""
 
 
+class _Figures(NamedTuple):
+    """A window's estimate and its interval."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.1%} (90% interval {self.lower:.1%} to {self.upper:.1%})"
+
+
+def _figures(window: WindowResult) -> _Figures | None:
+    """None if the window has no estimate, or is out of range or frozen: other rules judge those."""
+    estimate, lower, upper = known_estimate(window), window.lower, window.upper
+    if estimate is None or lower is None or upper is None:
+        return None
+    return _Figures(estimate, lower, upper)
+
+
 @dataclass(frozen=True)
 class AccuracyBelow:
     """Fires when the estimated accuracy is under a fixed threshold."""
@@ -95,11 +116,9 @@ def _judge_accuracy(
     A low estimate is doubted if its interval reaches over `doubt_above`. The verdict's memory is 1
     if the present run of low windows has one that is beyond doubt.
     """
-    if not (window := seen.window):
+    if not (window := seen.window) or not (figures := _figures(window)):
         return None
-    estimate, lower, upper = window.estimated_accuracy, window.lower, window.upper
-    if estimate is None or lower is None or upper is None:
-        return None
+    estimate, _, upper = figures
     line = mark - allowance
     # A line close to the reference leaves little room: a healthy model must be able to resolve.
     margin = min(HYSTERESIS, max(0, window.reference_accuracy - line) / 2)
@@ -109,14 +128,13 @@ def _judge_accuracy(
         level = Level.BREACH
     elif estimate < line and window.effective_images >= MIN_TO_CONFIRM:
         level = Level.BREACH if seen.memory else Level.DOUBTED
-    elif estimate < line + margin or window.out_of_range or is_frozen(window):
+    elif estimate < line + margin:
         level = Level.BORDERLINE
     else:
         level = Level.CLEAR
     return Verdict(
         level,
-        f"estimated accuracy is {estimate:.1%} (90% interval {lower:.1%} to {upper:.1%}) "
-        f"over {window.images} images; {name} is {mark:.1%}",
+        f"estimated accuracy is {figures} over {window.images} images; {name} is {mark:.1%}",
         memory=1.0 if level in (Level.BREACH, Level.CERTAIN) else 0.0,
     )
 
@@ -135,11 +153,10 @@ class Decline:
     """The most that one window adds, so that firing takes three and one wild window cannot."""
 
     def judge(self, seen: Observation) -> Verdict | None:
-        window = seen.window
-        if not window or window.estimated_accuracy is None or is_frozen(window):
+        if not (window := seen.window) or not (figures := _figures(window)):
             return None
-        standard_error = max(((window.upper or 0) - (window.lower or 0)) / (2 * Z_90), 0.005)
-        shortfall = window.reference_accuracy - self.drop - window.estimated_accuracy
+        standard_error = max((figures.upper - figures.lower) / (2 * Z_90), 0.005)
+        shortfall = window.reference_accuracy - self.drop - figures.estimate
         step = max(-self.most_a_window, min(shortfall / standard_error, self.most_a_window))
         # Capped, so that a long decline takes no longer to resolve than a short one.
         memory = max(0, min(seen.memory + step, self.enough))
@@ -147,15 +164,54 @@ class Decline:
         summary = (
             f"accuracy has {'settled' if memory else 'come back from'} more than "
             f"{100 * self.drop:g} points under the reference of {window.reference_accuracy:.1%}; "
-            f"it is {window.estimated_accuracy:.1%} "
-            f"(90% interval {window.lower:.1%} to {window.upper:.1%})"
+            f"it is {figures}"
         )
         return Verdict(level, summary, memory)
 
 
 @dataclass(frozen=True)
+class Unverified:
+    """Fires when the images have changed, and the interval spans both health and a bad drop.
+
+    The verdict's memory is 1 after a breach. Whether images have changed is a yes or no that can
+    flicker, so one unchanged window straight after a breach does not resolve the alert.
+    """
+
+    name: ClassVar[str] = "unverified"
+    healthy_margin: ClassVar[float] = 0.03
+    bad_drop: ClassVar[float] = 0.15
+
+    def judge(self, seen: Observation) -> Verdict | None:
+        if not (window := seen.window) or not (figures := _figures(window)):
+            return None
+        reference = window.reference_accuracy
+        healthy, bad = reference - self.healthy_margin, reference - self.bad_drop
+        facts = (
+            f"estimated accuracy is {figures} over {window.images} images; "
+            f"the reference is {reference:.1%}"
+        )
+        if window.images_changed and figures.upper >= healthy and figures.lower <= bad:
+            summary = (
+                "the images have changed, and the monitor cannot tell whether accuracy has "
+                f"dropped: {facts}. Please label some: draw them with `monitor sample`, and "
+                "hand them in with `monitor label`"
+            )
+            return Verdict(Level.BREACH, summary, memory=1)
+        if figures.upper < healthy - HYSTERESIS:
+            return Verdict(Level.CLEAR, f"it is now clear that accuracy has dropped: {facts}")
+        if figures.lower > bad + HYSTERESIS:
+            return Verdict(Level.CLEAR, f"a large drop is now ruled out: {facts}")
+        if not window.images_changed and not seen.memory:
+            return Verdict(Level.CLEAR, f"the images are like the reference images again: {facts}")
+        return Verdict(Level.BORDERLINE, facts)
+
+
+@dataclass(frozen=True)
 class OutOfRange:
-    """Fires when the images are unlike anything that calibration saw."""
+    """Fires when the images are unlike anything that calibration saw.
+
+    No accuracy rule judges such a window, so this one fires as soon as they would on a collapse.
+    """
 
     name: ClassVar[str] = "out_of_range"
 
@@ -163,7 +219,9 @@ class OutOfRange:
         if not seen.window or seen.window.estimated_accuracy is None:
             return None
         if seen.window.out_of_range:
-            return Verdict(Level.BREACH, "the images are unlike anything that calibration saw")
+            sure = seen.window.effective_images >= MIN_TO_BE_SURE
+            level = Level.CERTAIN if sure else Level.BREACH
+            return Verdict(level, "the images are unlike anything that calibration saw")
         return Verdict(Level.CLEAR, "the images are within what calibration saw")
 
 
@@ -247,5 +305,14 @@ class Backlog:
         return None
 
 
-SUMMARY_GIVES_ESTIMATE = frozenset({AccuracyBelow.name, AccuracyDrop.name, Decline.name})
+SUMMARY_GIVES_ESTIMATE = frozenset(
+    {AccuracyBelow.name, AccuracyDrop.name, Decline.name, Unverified.name}
+)
 """Rules whose summaries state the estimate and its interval. Other rules' messages add a line."""
+
+WARNINGS = frozenset({Unverified.name})
+"""Rules that need wake nobody. deploy/prometheus/relay.rules.yml names the same ones."""
+
+
+def severity_of(rule: str) -> Severity:
+    return "warning" if rule in WARNINGS else "critical"

@@ -45,7 +45,7 @@ def oldest_pending(
         .where(notifications.c.stream_id.in_(stream_ids))
     )
     row = connection.execute(query.order_by(notifications.c.id).limit(1)).first()
-    return Notification(*row) if row else None
+    return Notification(row.id, _upgraded(row.payload), row.attempts) if row else None
 
 
 def count_pending(connection: Connection, stream_ids: Collection[int], channel: str) -> int:
@@ -69,7 +69,8 @@ def record_attempt(
 
 def firing_messages(connection: Connection, stream_ids: Collection[int]) -> list[dict[str, Any]]:
     query = select(alert_states.c.message).where(alert_states.c.stream_id.in_(stream_ids))
-    return [message for message in connection.scalars(query.filter_by(announced=True)) if message]
+    messages = connection.scalars(query.filter_by(announced=True))
+    return [_upgraded(message) for message in messages if message]
 
 
 def past_messages(
@@ -77,4 +78,10 @@ def past_messages(
 ) -> list[dict[str, Any]]:
     """The messages queued for this stream and channel, newest first."""
     query = select(notifications.c.payload).filter_by(stream_id=stream.id, channel=channel)
-    return list(connection.scalars(query.order_by(notifications.c.id.desc()).limit(most)))
+    messages = connection.scalars(query.order_by(notifications.c.id.desc()).limit(most))
+    return [_upgraded(message) for message in messages]
+
+
+def _upgraded(message: dict[str, Any]) -> dict[str, Any]:
+    """Messages stored before schema 0004 have no severity, and were all sent as critical."""
+    return message if "severity" in message else message | {"severity": "critical"}

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select
 
-from storage.records import Stream, Thumbnail, WindowResult, is_frozen
+from storage.records import Stream, Thumbnail, WindowResult, is_known
 from storage.tables import images, thumbnails, windows
 
 _STORED = select(
     windows.c.id, windows.c.stream_id, *(windows.c[each.name] for each in fields(WindowResult))
 )
 _HAS_ESTIMATE = windows.c.estimated_accuracy.is_not(None)
+_KNOWN = is_known(windows.c)
+
+Order = Literal["newest", "lowest", "unknown"]
 
 
 class StoredWindow(NamedTuple):
@@ -53,25 +56,34 @@ def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
 
 
 def between(
-    connection: Connection, stream_id: int, span: tuple[float, float], most: int, *, lowest: bool
+    connection: Connection, stream_id: int, span: tuple[float, float], most: int, order: Order
 ) -> list[StoredWindow]:
-    """The windows in a span of time, with the newest or the lowest estimates first."""
+    """The windows in a span of time, with the newest or the lowest known estimates first.
+
+    `unknown` gives only those that are out of range or frozen, newest first.
+    """
     query = _STORED.filter_by(stream_id=stream_id).where(windows.c.last_image_at.between(*span))
-    if lowest:
-        query = query.where(_HAS_ESTIMATE).order_by(windows.c.estimated_accuracy)
-    order = (windows.c.last_image_at.desc(), windows.c.id.desc())
-    return _fetch(connection, query.order_by(*order).limit(most))
+    if order == "lowest":
+        query = query.where(_KNOWN).order_by(windows.c.estimated_accuracy)
+    elif order == "unknown":
+        query = query.where(_HAS_ESTIMATE, ~_KNOWN)
+    newest = (windows.c.last_image_at.desc(), windows.c.id.desc())
+    return _fetch(connection, query.order_by(*newest).limit(most))
 
 
 def healthy_before(
-    connection: Connection, later: StoredWindow, margin: float, most: int
+    connection: Connection, later: StoredWindow, margin: float, most: int, bad_drop: float = 1
 ) -> list[WindowResult]:
-    """Earlier windows that are within `margin` of the reference and not frozen, newest first."""
+    """Earlier windows with a known estimate within `margin` of the reference, newest first.
+
+    A window of changed images is left out if its interval reaches `bad_drop` under the reference.
+    """
     query = _STORED.filter_by(stream_id=later.stream_id, bundle=later.result.bundle).where(
         windows.c.last_image_at <= later.result.last_image_at,
         windows.c.id != later.id,
         windows.c.estimated_accuracy >= windows.c.reference_accuracy - margin,
-        ~is_frozen(windows.c),
+        _KNOWN,
+        ~windows.c.images_changed | (windows.c.lower > windows.c.reference_accuracy - bad_drop),
     )
     query = query.order_by(windows.c.last_image_at.desc()).limit(most)
     return [each.result for each in _fetch(connection, query)]
@@ -86,19 +98,25 @@ def first_time(connection: Connection, stream_id: int) -> float | None:
 def series(
     connection: Connection, stream_id: int, span: tuple[float, float], points: int
 ) -> list[dict[str, Any]]:
-    """Estimates summed up in at most `points` equal spans, each with its lowest so dips show."""
-    at, estimate = windows.c.last_image_at, windows.c.estimated_accuracy
+    """Estimates summed up in at most `points` equal spans, each with its lowest so dips show.
+
+    Windows that are out of range or frozen are only counted, as `unknown`.
+    """
+    at, estimate, size = windows.c.last_image_at, windows.c.estimated_accuracy, windows.c.images
     stretch = cast((at - span[0]) * (points / max(span[1] - span[0], 1e-3)), BigInteger)
     query = select(
         stretch.label("stretch"),
         func.min(at).label("first"),
         func.max(at).label("last"),
-        func.count(estimate).label("windows"),
-        (func.sum(estimate * windows.c.images) / func.sum(windows.c.images)).label("estimate"),
-        func.min(estimate).label("lowest"),
-        func.avg(windows.c.lower).label("lower"),
-        func.avg(windows.c.upper).label("upper"),
-        func.avg(windows.c.contrastive_accuracy).label("contrastive"),
+        func.count(estimate).filter(_KNOWN).label("windows"),
+        func.count(estimate).filter(~_KNOWN).label("unknown"),
+        (func.sum(estimate * size).filter(_KNOWN) / func.sum(size).filter(_KNOWN)).label(
+            "estimate"
+        ),
+        func.min(estimate).filter(_KNOWN).label("lowest"),
+        func.avg(windows.c.lower).filter(_KNOWN).label("lower"),
+        func.avg(windows.c.upper).filter(_KNOWN).label("upper"),
+        func.avg(windows.c.contrastive_accuracy).filter(_KNOWN).label("contrastive"),
         func.avg(windows.c.reference_accuracy).label("reference"),
     ).where(windows.c.stream_id == stream_id, at.between(*span), _HAS_ESTIMATE)
     rows = connection.execute(query.group_by("stretch").order_by("stretch")).mappings()

@@ -33,7 +33,7 @@ class AlertmanagerChannel:
                 "model": message["model"],
                 "stream": message["stream"],
                 "service": "monitor",
-                "severity": "critical",
+                "severity": message["severity"],
             },
             "annotations": {"summary": summary, "description": description, **figures},
             # A clock set back could put the start after the end, which Alertmanager refuses.

@@ -27,13 +27,12 @@ class AppriseChannel:
             raise ValueError(f"apprise.{name}.url is not a URL that Apprise knows")
 
     def send(self, message: Message) -> None:
-        firing = message["status"] == "firing"
         title = "{} {rule} on {model}/{stream}".format(message["status"].upper(), **message)
         body = message["text"].removeprefix(f"{title}: ").removesuffix(message["link"])
         with apprise.Apprise(self._url_for(message)).notify(
             inert(body) + message["link"],
             inert(title),
-            apprise.NotifyType.FAILURE if firing else apprise.NotifyType.SUCCESS,
+            _notify_type(message),
             apprise.NotifyFormat.TEXT,
             timeout=TIMEOUT_SECONDS,
             log_level=logging.WARNING,
@@ -50,3 +49,11 @@ class AppriseChannel:
         alert = repr([message[name] for name in ("model", "stream", "rule")])
         key = hashlib.sha256(alert.encode()).hexdigest()
         return f"{self._url}{'&' if '?' in self._url else '?'}action=map&dedup={key}"
+
+
+def _notify_type(message: Message) -> apprise.NotifyType:
+    if message["status"] != "firing":
+        return apprise.NotifyType.SUCCESS
+    if message["severity"] == "warning":
+        return apprise.NotifyType.WARNING
+    return apprise.NotifyType.FAILURE

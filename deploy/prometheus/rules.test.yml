@@ -83,3 +83,26 @@ tests:
           - exp_labels: { severity: critical, model: m, stream: s, rule: accuracy_drop }
             exp_annotations: { summary: accuracy_drop on m/s }
       - { eval_time: 5m, alertname: MonitorAlert, exp_alerts: [] }
+
+  - name: unverified is passed on as a warning only, beside a critical alert
+    interval: 1m
+    input_series:
+      - series: 'monitor_alert_firing{model="m", stream="s", rule="unverified"}'
+        values: "0 1 stale _ 1 0"
+      - series: 'monitor_alert_firing{model="m", stream="s", rule="out_of_range"}'
+        values: "0 0 0 0 1 0"
+    alert_rule_test:
+      - { eval_time: 0m, alertname: MonitorAlert, exp_alerts: [] }
+      - eval_time: 3m
+        alertname: MonitorAlert
+        exp_alerts:
+          - &unverified
+            exp_labels: { severity: warning, model: m, stream: s, rule: unverified }
+            exp_annotations: { summary: unverified on m/s }
+      - eval_time: 4m
+        alertname: MonitorAlert
+        exp_alerts:
+          - *unverified
+          - exp_labels: { severity: critical, model: m, stream: s, rule: out_of_range }
+            exp_annotations: { summary: out_of_range on m/s }
+      - { eval_time: 5m, alertname: MonitorAlert, exp_alerts: [] }

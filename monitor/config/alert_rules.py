@@ -14,6 +14,8 @@ def policy_for(stream: StreamSettings) -> Policy:
         chosen.append(rules.AccuracyBelow(settings.accuracy_below))
     if settings.decline:
         chosen.append(rules.Decline(settings.decline))
+    if settings.unverified:
+        chosen.append(rules.Unverified())
     if settings.out_of_range:
         chosen.append(rules.OutOfRange())
     if settings.frozen_feed:

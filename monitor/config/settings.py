@@ -198,6 +198,7 @@ class AlertSettings(Section):
     accuracy_drop: Annotated[Ratio | None, OrOff] = 0.05
     accuracy_below: Annotated[Ratio | None, OrOff] = None
     decline: Annotated[Ratio | None, OrOff] = None
+    unverified: bool = True
     out_of_range: bool = True
     frozen_feed: bool = True
     unreadable: Annotated[Ratio | None, OrOff] = 0.1

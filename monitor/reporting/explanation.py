@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from alerts.rules import Unverified
 from monitor.imaging.look import changes
 from storage import browsing, bundles
 from storage.browsing import StoredWindow
-from storage.records import WindowResult, is_frozen
+from storage.records import WindowResult, is_frozen, why_unknown
 
 HEALTHY_MARGIN, HEALTHY_WINDOWS = 0.025, 5
 MIN_CLASS_IMAGES, MIN_FALL, MAX_FALLEN = 5, 0.05, 3
@@ -22,7 +23,10 @@ class Explanation:
     """How many healthy windows it is compared with. With none, calibration stands in."""
     changes: list[str]
     classes: list[dict[str, Any]]
-    """By predicted class, with those that cost the most right answers first."""
+    """By predicted class, with those that cost the most right answers first.
+
+    Empty for a window that is out of range or frozen.
+    """
 
     @property
     def fallen(self) -> list[dict[str, Any]]:
@@ -35,7 +39,9 @@ class Explanation:
 
 def explain(connection: Connection, window: StoredWindow) -> Explanation:
     result = window.result
-    healthy = browsing.healthy_before(connection, window, HEALTHY_MARGIN, HEALTHY_WINDOWS)
+    healthy = browsing.healthy_before(
+        connection, window, HEALTHY_MARGIN, HEALTHY_WINDOWS, Unverified.bad_drop
+    )
     looks = [each.look for each in healthy if each.look]
     if not looks and (bundle := bundles.load(connection, result.bundle)) and bundle.look:
         looks = [bundle.look]
@@ -43,6 +49,7 @@ def explain(connection: Connection, window: StoredWindow) -> Explanation:
     classes = [
         {"name": name, **figures, "before": _before(name, healthy, result.reference_accuracy)}
         for name, figures in result.classes.items()
+        if not why_unknown(result)
     ]
     return Explanation(
         len(healthy),

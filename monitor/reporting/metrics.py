@@ -63,6 +63,7 @@ SOURCE_UP = Metric("monitor_source_up", "Whether the stream's source can be read
 ALERT_FIRING = Metric("monitor_alert_firing", "Whether the rule fires.")
 
 # A stream's late labels.
+LABELS_WANTED = Metric("monitor_labels_wanted", "Whether the unverified rule fires.")
 LABELLED_IMAGES = Metric(
     "monitor_labelled_images", "Late labels: all of them, or those of the newest random sample."
 )

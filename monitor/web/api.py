@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, cast, get_args
 
 from sqlalchemy import Connection
 from starlette.exceptions import HTTPException
@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from alerts.channels.log import LogChannel
+from alerts.rules import severity_of
 from monitor.common.errors import presentable
 from monitor.reporting.explanation import explain
 from monitor.reporting.snapshot import take_snapshot
@@ -22,7 +23,7 @@ from monitor.sources.item import printable
 from monitor.web.report import Served
 from storage import alerting, browsing, history, labels
 from storage.database import StorageError
-from storage.records import Stream
+from storage.records import Stream, WindowResult, why_unknown
 
 View = Callable[[Connection, Request], object]
 MAX_ROWS, MAX_ID = 2000, 2**63 - 1
@@ -71,9 +72,14 @@ class Api:
                 "problem": _shown(own.problem) if own and own.problem else None,
                 "backlog": own.backlog if own else None,
                 "first_window_at": browsing.first_time(connection, stream.id),
-                "latest": vars(latest) | {"classes": {}} if latest else None,
+                "latest": _result(latest) | {"classes": {}} if latest else None,
                 "firing": [
-                    {"rule": rule, "since": state.since, "summary": state.summary}
+                    {
+                        "rule": rule,
+                        "severity": severity_of(rule),
+                        "since": state.since,
+                        "summary": state.summary,
+                    }
                     for rule, state in snapshot.alerts.items()
                     if state.announced
                 ],
@@ -85,6 +91,10 @@ class Api:
             "problems": list(map(_shown, report.problems)),
             "histories": list(map(describe, history.list_streams(connection))),
         }
+
+
+def _result(window: WindowResult) -> dict[str, Any]:
+    return vars(window) | {"unknown": why_unknown(window)}
 
 
 def _shown(problem: str) -> str:
@@ -100,11 +110,11 @@ def _series(connection: Connection, request: Request) -> object:
 
 def _windows(connection: Connection, request: Request) -> object:
     span = (_number(request, "since", -math.inf), _number(request, "until", math.inf))
-    if (order := request.query_params.get("order", "newest")) not in ("newest", "lowest"):
-        raise HTTPException(400, "order is newest or lowest")
+    if (order := request.query_params.get("order", "newest")) not in get_args(browsing.Order):
+        raise HTTPException(400, "order is newest, lowest or unknown")
     stream, most = _stream(connection, request), _count(request, "limit", 100)
-    found = browsing.between(connection, stream.id, span, most, lowest=order == "lowest")
-    return [{"id": each.id, **vars(each.result)} for each in found]
+    found = browsing.between(connection, stream.id, span, most, cast(browsing.Order, order))
+    return [{"id": each.id, **_result(each.result)} for each in found]
 
 
 def _alerts(connection: Connection, request: Request) -> object:
@@ -122,7 +132,7 @@ def _window(connection: Connection, request: Request) -> object:
     return {
         "id": window.id,
         "history": window.stream_id,
-        **vars(window.result),
+        **_result(window.result),
         "explanation": asdict(explain(connection, window)),
         "labelled": len(given),
         "labelled_right": sum(each.label == each.predicted for each in given.values()),

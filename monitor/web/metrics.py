@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
+from alerts.rules import Unverified
 from monitor.reporting import metrics
 from monitor.reporting.stage_timings import STAGE_SECONDS
 from monitor.web.report import Report, StreamReport
@@ -93,6 +94,8 @@ def _stream_samples(report: StreamReport) -> Iterator[Sample]:
     for rule, state in snapshot.alerts.items():
         # `announced`, not `firing`, so that Prometheus does not page on old images in a catch-up.
         yield metrics.ALERT_FIRING, {"rule": rule}, state.announced
+    unverified = snapshot.alerts.get(Unverified.name)
+    yield metrics.LABELS_WANTED, {}, unverified is not None and unverified.announced
     yield metrics.REFERENCE_ACCURACY, {}, report.reference_accuracy
     yield metrics.BACKLOG, {}, report.backlog
     yield metrics.SOURCE_UP, {}, not report.problem

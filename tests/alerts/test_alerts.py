@@ -13,10 +13,12 @@ from alerts.rules import (
     Observation,
     OutOfRange,
     Unreadable,
+    Unverified,
 )
 from alerts.transitions import Policy, announce
 from monitor.daemon.backlog_trend import BacklogTrend
 from monitor.daemon.outbox import Outbox
+from monitor.reporting.explanation import explain
 from storage import alerting, browsing, history
 from storage.database import StorageError
 from storage.records import AlertState, Stream, is_frozen
@@ -72,8 +74,11 @@ def test_a_window_with_no_estimate_neither_fires_nor_resolves():
 
 
 @pytest.mark.parametrize("doubt", [{"distinct_images": 1}, {"out_of_range": True}])
-def test_a_window_that_cannot_be_trusted_resolves_no_drop(doubt):
-    assert firing(DROP, window(0.6), window(0.95, **doubt)) == "FF"
+@pytest.mark.parametrize("rule", [DROP, AccuracyBelow(0.8), Decline(0.02)])
+def test_a_window_of_unknown_accuracy_neither_fires_nor_resolves_nor_counts(rule, doubt):
+    low, high = (window(each, lower=0, upper=1, **doubt) for each in (0.1, 1))
+    assert "F" not in firing(rule, *[low] * 9, window(0.79, reach=0.2))
+    assert firing(rule, *[window(0.6)] * 3, *[high] * 40).endswith("F" * 41)
 
 
 def test_a_threshold_fires_however_wide_the_interval():
@@ -94,8 +99,88 @@ def test_a_glitch_neither_hides_nor_resolves_a_frozen_feed():
     assert firing(FrozenFeed(), few, glitch, few, window()) == ".FF."
 
 
-def test_out_of_range_fires_when_it_lasts():
-    assert firing(OutOfRange(), *[window(out_of_range=True)] * 2, window()) == ".F."
+def test_a_covered_lens_fires_in_one_window_even_if_noise_makes_its_frames_distinct():
+    assert firing(OutOfRange(), window(0.99, lower=0, upper=1, out_of_range=True), window()) == "F."
+
+
+def test_a_few_repeated_frames_that_are_out_of_range_must_last():
+    few = window(out_of_range=True, effective_images=15)
+    assert firing(OutOfRange(), few, few, window()) == ".F."
+
+
+def changed(lower=0.7, upper=0.99, **changes):
+    """Against a reference of 95%, the default interval spans both health and a bad drop."""
+    return window(
+        (lower + upper) / 2, lower=lower, upper=upper, **{"images_changed": True} | changes
+    )
+
+
+def test_unverified_fires_when_it_lasts():
+    assert firing(Unverified(), changed(), window(), changed(), changed(0.799, 0.921)) == "...F"
+
+
+@pytest.mark.parametrize(
+    "near_miss", [changed(images_changed=False), changed(lower=0.801), changed(upper=0.919)]
+)
+def test_unverified_needs_changed_images_and_both_ends_of_the_interval(near_miss):
+    assert firing(Unverified(), *[near_miss] * 3) == "..."
+
+
+@pytest.mark.parametrize(
+    ("near", "sure", "words"),
+    [
+        (changed(lower=0.815), changed(lower=0.825), "a large drop is now ruled out"),
+        (changed(upper=0.905), changed(upper=0.895), "clear that accuracy has dropped"),
+    ],
+)
+def test_unverified_resolves_once_the_interval_is_well_clear_either_way(near, sure, words):
+    assert firing(Unverified(), changed(), changed(), near, near, sure) == ".FFF."
+    assert words in Unverified().judge(Observation(sure)).summary
+
+
+def test_unverified_outlasts_one_unchanged_window_with_a_wide_interval():
+    same = changed(images_changed=False)
+    assert firing(Unverified(), changed(), changed(), same, changed(), same, same) == ".FFFF."
+
+
+@pytest.mark.parametrize("doubt", [{"distinct_images": 1}, {"out_of_range": True}])
+def test_a_window_of_unknown_accuracy_says_nothing_to_unverified(doubt):
+    blind, same = changed(0, 1, **doubt), changed(0, 1, images_changed=False, **doubt)
+    assert firing(Unverified(), blind, blind, changed(), changed(), same, same) == "...FFF"
+
+
+def sent(database, rule, *windows):
+    """The messages that these windows cause, oldest first."""
+    policy, states = Policy([rule], 2), {}
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "dock 7")
+        for now, each in enumerate(windows):
+            history.add_window(connection, stream, each, [])
+            states = policy.advance(states, Observation(each), now)
+            Outbox(["log"], "").store(connection, stream, states, catching_up=False)
+        return alerting.past_messages(connection, stream, "log", 9)[::-1]
+
+
+def test_unverified_is_a_warning_that_asks_for_labels_of_the_changed_images(database):
+    fired, resolved = sent(database, Unverified(), window(), changed(), changed(), window())
+    assert (fired["severity"], resolved["severity"]) == ("warning", "warning")
+    for part in (
+        "the images have changed, and the monitor cannot tell whether accuracy has dropped",
+        "84.5% (90% interval 70.0% to 99.0%)",
+        "monitor sample --model m --stream 'dock 7' --since 1970-01-01T00:00:01Z",
+        "`monitor label`",
+    ):
+        assert fired["text"].count(part) == 1
+    assert "monitor sample" not in resolved["text"]
+
+
+def test_a_message_gives_no_figure_for_a_frozen_window(database):
+    classes = {"cat": {"images": 500, "estimated_accuracy": 0.42}}
+    stuck = window(0.42, lower=0, upper=1, distinct_images=1, classes=classes)
+    (message,) = sent(database, FrozenFeed(), stuck)
+    assert message["severity"] == "critical"
+    assert "Accuracy: unknown, since the window is frozen" in message["text"]
+    assert "42" not in message["text"]
 
 
 def test_many_unreadable_images_fire_and_a_lone_one_does_not():
@@ -146,7 +231,7 @@ def test_a_backlog_fires_while_it_grows_and_not_for_a_burst_that_drains():
     assert "F" not in trace(*[0] * 10, *range(5000, 1000, -200))
 
 
-FIRST, SECOND = ({"text": text, "link": ""} for text in ("first", "second"))
+FIRST, SECOND = ({"text": text, "link": "", "severity": "warning"} for text in ("first", "second"))
 
 
 @pytest.fixture
@@ -223,6 +308,7 @@ def test_a_change_that_is_stored_again_is_told_once(database):
         DROP,
         AccuracyBelow(0.8),
         Decline(0.02),
+        Unverified(),
         OutOfRange(),
         FrozenFeed(),
         Unreadable(0.1),
@@ -251,3 +337,13 @@ def test_the_rules_and_the_explanation_agree_on_what_is_frozen(
         healthy = browsing.healthy_before(connection, browsing.latest(connection, stream), 0.1, 5)
     assert is_frozen(earlier) is frozen
     assert healthy == ([] if frozen else [earlier])
+
+
+def test_neither_an_unknown_nor_an_unverified_window_is_a_healthy_baseline(database):
+    healthy = (window(), changed(0.91), window(reach=0.2))
+    others = (window(out_of_range=True), window(reach=0.2, images_changed=True))
+    with database.writing() as connection:
+        stream = history.ensure_stream(connection, "m", "s")
+        for each in (*healthy, *others, window(0.5)):
+            history.add_window(connection, stream, each, [])
+        assert explain(connection, browsing.latest(connection, stream)).healthy_windows == 3

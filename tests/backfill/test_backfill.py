@@ -135,3 +135,26 @@ def test_the_summary_replays_the_rules_on_the_images_clock():
         ("no_data", 399, 3999, 90_099, None),
     ]
     assert "accuracy 79.0%" in str(summary)
+
+
+def replayed(*windows):
+    timed = (
+        replace(each, first_image_at=100 * at, last_image_at=100 * at + 99)
+        for at, each in enumerate(windows)
+    )
+    return summarise(timed, policy_for(StreamSettings()))
+
+
+def test_the_summary_lists_unverified_and_leaves_unknown_windows_out_of_its_figures():
+    wide = window_result(0.85, reach=0.12, images_changed=True)
+    covered = window_result(0.1, lower=0, upper=1, out_of_range=True)
+    stuck = window_result(1, lower=0, upper=1, distinct_images=1)
+    summary = replayed(wide, wide, covered, stuck, window_result(0.94))
+    assert [tuple(vars(each).values()) for each in summary.episodes] == [
+        ("unverified", 0, 199, 499, 0.85),
+        ("out_of_range", 200, 299, 399, None),
+        ("frozen_feed", 300, 399, 499, None),
+    ]
+    for part in ("accuracy 88.0%", "Lowest: 85.0%", "out of range or frozen: 2 of"):
+        assert part in str(summary)
+    assert re.search(r"accuracy unknown.*out_of_range", str(replayed(covered)), re.S)

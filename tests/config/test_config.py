@@ -31,7 +31,19 @@ def test_flags_alone_are_enough_and_the_defaults_are_safe():
         900,
     )
     rules = {rule.name for rule in policy_for(stream).rules}
-    assert rules == {"accuracy_drop", "out_of_range", "frozen_feed", "unreadable", "no_data"}
+    assert rules == {
+        "accuracy_drop",
+        "unverified",
+        "out_of_range",
+        "frozen_feed",
+        "unreadable",
+        "no_data",
+    }
+
+
+def test_unverified_can_be_turned_off(load):
+    stream = load("alerts.unverified = false" + MODEL).models["m"].streams["s"]
+    assert "unverified" not in {rule.name for rule in policy_for(stream).rules}
 
 
 def test_paths_in_the_file_are_relative_to_it(load, tmp_path):

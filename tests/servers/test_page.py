@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import insert
 
+from monitor.daemon.outbox import Outbox
 from storage import history, tables
+from storage.records import AlertState
 from tests.helpers import program, window_result, write_digits
 
 TOKEN = "0123456789abcdef"
@@ -88,6 +90,33 @@ def test_one_bad_window_in_100_000_shows_and_opens(page, watch, database):
         assert daemon.get(f"/api/v1/{path}").status_code == status
     for query in ("series?points=0", "series?since=nan", "windows?order=x", "alerts?limit=1e9"):
         assert daemon.get(f"/api/v1/histories/1/{query}").status_code == 400
+
+
+def test_a_warning_has_its_own_colour_and_a_frozen_window_no_figure(page, watch, database):
+    now = time.time()
+    stuck = {"estimate": 0.987, "lower": 0, "upper": 1, "distinct_images": 1}
+    with database.writing() as connection:
+        for name, rule in (("a", "unverified"), ("b", "frozen_feed")):
+            stream = history.ensure_stream(connection, "m", name)
+            for age, changes in ((240, {}), (180, stuck), (120, {}), (60, stuck)):
+                window = window_result(last_image_at=now - age, **changes)
+                history.add_window(connection, stream, window, [])
+            states = {rule: AlertState(True, now - 100)}
+            Outbox(["log"], "").store(connection, stream, states, catching_up=False)
+    page.goto(f"http://{watch().address}/")
+    expect(page.locator("h2")).to_have_text(["m / b", "m / a", "default / default"])
+    expect(page.locator(".firing .badge.bad")).to_have_text("frozen_feed")
+    expect(page.locator(".warned .badge.warning")).to_have_text("unverified")
+    fills = page.locator("rect.alert").evaluate_all("all => all.map(r => getComputedStyle(r).fill)")
+    assert len(set(fills)) == 2
+    expect(page.locator(".figure")).to_have_text(["Unknown", "Unknown"])
+    # The line breaks at each frozen window, which is a cross that opens it.
+    expect(page.locator(".firing .estimate")).to_have_attribute("d", re.compile(r"^(M[^ML]+){2}$"))
+    box = page.locator(".firing .unknown").bounding_box()
+    page.mouse.click(box["x"] + 3, box["y"] + 3)
+    expect(page.locator("h1")).to_have_text("m / b")
+    expect(page.locator(".figure")).to_have_text("Unknown")
+    assert "98.7" not in page.locator("main").inner_text()
 
 
 def test_another_site_can_neither_post_nor_read(page, start_daemon, bundle, db, database, receiver):

@@ -167,6 +167,13 @@ def test_the_rules_pass_their_tests():
     subprocess.run(command, cwd=DEPLOY / "prometheus", check=True)
 
 
+def test_the_example_routes_warnings_away_from_the_person_on_call():
+    config = f"--config.file={DEPLOY / 'compose/alertmanager.yml'}"
+    for severity, name in (("warning", "warnings"), ("critical", "on-call")):
+        route = ("config", "routes", "test", config, f"--verify.receivers={name}")
+        subprocess.run([program("amtool"), *route, f"severity={severity}"], check=True)
+
+
 def test_an_export_loads_with_every_window(database, db, tmp_path):
     with database.writing() as connection:
         stream = history.ensure_stream(connection, "m", AWKWARD_NAME, "abc")

@@ -48,6 +48,16 @@ def test_each_scrape_shows_the_present():
     assert f"monitor_estimated_accuracy_ratio{labels} 0.25" in scrape(second, None)
 
 
+@pytest.mark.parametrize(
+    ("state", "wanted"),
+    [(AlertState(), 0), (AlertState(firing=True), 0), (AlertState(firing=True, announced=True), 1)],
+)
+def test_labels_are_wanted_once_unverified_is_announced(state, wanted):
+    snapshot = Snapshot(Stream(1, "m", "s", "", 0, 0, 0, 0, 0), None, None, {"unverified": state})
+    text = exposition(Report([StreamReport(snapshot, 0.9, 0, None)])).decode()
+    assert f'monitor_labels_wanted{{model="m",stream="s"}} {wanted}.0' in text
+
+
 def test_a_whole_scrape():
     window, alerts = window_result(0.5, reach=0.25), {"no_data": AlertState(announced=True)}
     busy = Snapshot(Stream(1, "m", "busy", "", 2, 900, 3, 4, 5), window, window, alerts)

@@ -15,6 +15,7 @@ from monitor.imaging.loading import Reading
 from monitor.sources.item import Item
 from monitor.windows.window import Measured
 from monitor.windows.windower import Windower, split_into_windows
+from storage.records import why_unknown
 from tests.helpers import window_result
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 100))
@@ -104,8 +105,9 @@ def test_a_quiet_stream_leaves_no_window_open(chosen, events):
 RULES = (
     *(rules.AccuracyDrop(0.05), rules.AccuracyBelow(0.8), rules.Decline(0.02), rules.OutOfRange()),
     *(rules.FrozenFeed(), rules.Unreadable(0.1), rules.NoData(60), rules.Backlog(60)),
+    rules.Unverified(),
 )
-OF_ACCURACY = ("accuracy_drop", "accuracy_below", "decline")
+OF_ACCURACY = ("accuracy_drop", "accuracy_below", "decline", "unverified")
 policies = st.builds(Policy, st.just(RULES), st.integers(1, 4))
 windows = st.builds(
     window_result,
@@ -114,7 +116,9 @@ windows = st.builds(
     unreadable=st.sampled_from((0, 40, 500)),
     effective_images=st.sampled_from((500, 15, 1.3, 1)),
     out_of_range=st.booleans(),
+    images_changed=st.booleans(),
 )
+blind_windows = st.just(window_result(None)) | windows.filter(why_unknown)
 backlogs = st.tuples(*[st.sampled_from((0, 100, 200, 300))] * 3)
 silences = st.builds(Observation, st.none(), st.sampled_from((0, 60)), st.none() | backlogs)
 pasts = st.lists(st.builds(Observation, windows) | silences, max_size=25)
@@ -165,8 +169,8 @@ def test_health_resolves_everything_after_any_past(policy, past):
 
 
 @seeded
-@given(policies, pasts, silences | st.just(Observation(window_result(None))))
-def test_without_an_estimate_no_accuracy_rule_moves(policy, past, blind):
+@given(policies, pasts, silences | st.builds(Observation, blind_windows))
+def test_without_a_known_estimate_no_accuracy_rule_moves(policy, past, blind):
     before = after(policy, [Observation(None), *past])
     later = policy.advance(before, blind, 99)
     assert [later[rule] for rule in OF_ACCURACY] == [before[rule] for rule in OF_ACCURACY]

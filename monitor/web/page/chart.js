@@ -1,21 +1,31 @@
 // Accuracy over time. Click for the lowest window there; drag to zoom.
 
-import { html, interval, moment, percent, svg } from "./dom.js";
+import { html, interval, moment, percent, svg, toneOf } from "./dom.js";
 
 const HEIGHT = 230, LEFT = 44, RIGHT = 10, TOP = 8, BOTTOM = 22;
 // SimCLR top-1 has a strip of its own, or its lower level would flatten the estimate.
 const STRIP = 40, STRIP_GAP = 16;
 const STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 172800, 604800, 2592000, 7776000, 31536000];
 
-// Runs of points with no silence in them: a line across a gap would show health that nobody saw.
+// Runs of known points with no silence in them: a line across a gap would show health that nobody saw.
 function runsOf(points) {
   const gaps = points.slice(1).map((point, at) => point.first - points[at].last);
   const spans = points.map((point) => point.last - point.first);
   const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? 0;
   const longest = Math.max(5 * median(gaps), median(spans), 60);
   const runs = [];
-  points.forEach((point, at) => (at && gaps[at - 1] <= longest ? runs.at(-1).push(point) : runs.push([point])));
+  points.forEach((point, at) => {
+    if (!point.windows) return;
+    if (at && points[at - 1].windows && gaps[at - 1] <= longest) runs.at(-1).push(point);
+    else runs.push([point]);
+  });
   return runs;
+}
+
+function describe({ point, unknown }) {
+  if (unknown) return `Unknown: ${point.unknown > 1 ? `${point.unknown} windows are` : "the window is"} out of range or frozen`;
+  const several = point.windows > 1 ? `\n${point.windows} windows, the lowest at ${percent(point.lowest)}` : "";
+  return `${percent(point.estimate)} (${interval(point)})\nSimCLR top-1 ${percent(point.contrastive)}${several}`;
 }
 
 function timeTicks([since, until], most) {
@@ -34,14 +44,18 @@ function timeTicks([since, until], most) {
 
 // Each of `lines` has a history, its points and its alerts.
 export function chart(lines, span, width, { onZoom, onPick }) {
-  const all = lines.flatMap(({ history, points }) => points.map((point) => ({ history, point })));
-  const lows = all.map(({ point }) => Math.min(point.lower, point.lowest, point.reference));
+  const stretches = lines.flatMap(({ history, points }) => points.map((point) => ({ history, point })));
+  const known = stretches.filter(({ point }) => point.windows);
+  // Windows of unknown accuracy are crosses under the plot, and can be picked by themselves.
+  const all = [...known, ...stretches.filter(({ point }) => point.unknown).map((each) => ({ ...each, unknown: true }))];
+  const lows = known.map(({ point }) => Math.min(point.lower, point.lowest, point.reference));
   const labelled = lines.map(({ history }) => history.labels?.lower ?? 1);
   const floor = Math.floor(Math.min(0.8, ...lows, ...labelled) * 5) / 5;
   const scale = (width - LEFT - RIGHT) / (span[1] - span[0]);
   const x = (at) => LEFT + (Math.min(Math.max(at, span[0]), span[1]) - span[0]) * scale;
   const y = (ratio) => TOP + ((1 - Math.max(ratio, floor)) / (1 - floor)) * (HEIGHT - TOP - BOTTOM - STRIP - STRIP_GAP);
   const yTop1 = (ratio) => HEIGHT - BOTTOM - ratio * STRIP;
+  const yUnknown = y(floor) + STRIP_GAP / 2;
   const middle = (point) => x((point.first + point.last) / 2);
   const trace = (run, field, up = y) => run.map((point) => `${middle(point)},${up(point[field])}`).join("L");
   const path = (name, parts) => svg("path", { class: name, d: parts.join("") });
@@ -58,12 +72,12 @@ export function chart(lines, span, width, { onZoom, onPick }) {
   const overlaps = (from, to) => to >= span[0] && from <= span[1];
   const drawn = lines.map(({ history, points, alerts }) => {
     const runs = runsOf(points), labels = history.labels;
-    const dotted = points.length < width / 15 ? points : runs.filter((run) => run.length === 1).flat();
+    const dotted = runs.filter((run) => points.length < width / 15 || run.length === 1).flat();
     return svg(
       "g",
       { class: history.origin },
-      alerts.filter(({ from, to }) => overlaps(from, to)).map(({ from, to }) =>
-        svg("rect", { class: "alert", x: x(from), width: Math.max(x(to) - x(from), 2), y: TOP, height: HEIGHT - TOP - BOTTOM })),
+      alerts.filter(({ from, to }) => overlaps(from, to)).map(({ from, to, severity }) =>
+        svg("rect", { class: `alert ${toneOf({ severity })}`, x: x(from), width: Math.max(x(to) - x(from), 2), y: TOP, height: HEIGHT - TOP - BOTTOM })),
       path("band", runs.map((run) => `M${trace(run, "upper")}L${trace(run.toReversed(), "lower")}Z`)),
       path("reference", runs.map((run) => `M${trace(run, "reference")}`)),
       path("top1", runs.map((run) => `M${trace(run, "contrastive", yTop1)}h0`)),
@@ -71,6 +85,7 @@ export function chart(lines, span, width, { onZoom, onPick }) {
         `M${middle(point)},${y(point.estimate)}V${y(point.lowest)}`)),
       path("estimate", runs.map((run) => `M${trace(run, "estimate")}`)),
       path("dots", dotted.map((point) => `M${trace([point], "estimate")}h0`)),
+      path("unknown", points.filter((point) => point.unknown).map((point) => `M${middle(point) - 3},${yUnknown - 3}l6,6m0,-6l-6,6`)),
       labels?.sampled > 0 && overlaps(labels.first_image_at, labels.last_image_at) && path("labelled", [
         `M${x(labels.first_image_at)},${y(labels.combined_accuracy)}H${x(labels.last_image_at)}`,
         `M${(x(labels.first_image_at) + x(labels.last_image_at)) / 2},${y(labels.lower)}V${y(labels.upper)}`,
@@ -80,7 +95,8 @@ export function chart(lines, span, width, { onZoom, onPick }) {
 
   const tip = html("div", { class: "tip", hidden: "" });
   const selection = svg("rect", { class: "selection", y: TOP, height: HEIGHT - TOP - BOTTOM, width: 0 });
-  const distance = ({ point }, event) => 8 * Math.abs(middle(point) - event.offsetX) + Math.abs(y(point.estimate) - event.offsetY) / 8;
+  const distance = ({ point, unknown }, event) =>
+    8 * Math.abs(middle(point) - event.offsetX) + Math.abs((unknown ? yUnknown : y(point.estimate)) - event.offsetY) / 8;
   const nearest = (event) => all.reduce((best, each) => (distance(each, event) < distance(best, event) ? each : best));
   let pressedAt = null;
   const handlers = all.length && {
@@ -90,9 +106,8 @@ export function chart(lines, span, width, { onZoom, onPick }) {
     },
     onpointerleave: () => (tip.hidden = true),
     onpointermove: (event) => {
-      const { point } = nearest(event), right = event.offsetX > width / 2;
-      const several = point.windows > 1 ? `\n${point.windows} windows, the lowest at ${percent(point.lowest)}` : "";
-      tip.textContent = `${moment(point.last)}\n${percent(point.estimate)} (${interval(point)})\nSimCLR top-1 ${percent(point.contrastive)}${several}`;
+      const near = nearest(event), right = event.offsetX > width / 2;
+      tip.textContent = `${moment(near.point.last)}\n${describe(near)}`;
       Object.assign(tip.style, right ? { left: "", right: `${width - event.offsetX + 14}px` } : { right: "", left: `${event.offsetX + 14}px` });
       tip.hidden = false;
       if (pressedAt !== null) {

@@ -29,6 +29,13 @@ export const percent = (ratio) => (ratio == null ? "–" : `${(100 * ratio).toFi
 
 export const interval = ({ lower, upper }) => `${percent(lower)} to ${percent(upper)}`;
 
+// A window that is out of range or frozen has an estimate that may look healthy, and means nothing.
+export const estimateOf = (result) => (result.unknown ? "Unknown" : percent(result.estimated_accuracy));
+
+export const rangeOf = (result) => result.unknown ?? interval(result);
+
+export const toneOf = ({ severity }) => (severity === "warning" ? "warning" : "bad");
+
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 

@@ -1,7 +1,7 @@
 // The list of streams, and one stream by itself. A stream is its live history and its backfills.
 
 import { chart } from "./chart.js";
-import { ago, api, card, faint, html, interval, moment, percent, table } from "./dom.js";
+import { ago, api, card, estimateOf, faint, html, interval, moment, percent, rangeOf, table, toneOf } from "./dom.js";
 
 const RANGES = { "1 h": 3600, "24 h": 86400, "7 d": 604800, "30 d": 2592000, all: null };
 const PAGE_SIZE = 12;
@@ -38,10 +38,24 @@ function episodes(messages, now) {
 
 export function badges(history) {
   const badge = (kind, text) => html("span", { class: `badge ${kind}` }, text);
-  const found = history.firing.map(({ rule }) => badge("bad", rule));
+  const found = history.firing.map((alert) => badge(toneOf(alert), alert.rule));
   if (history.problem) found.push(badge("bad", "source down"));
   if (!history.running) found.push(badge("", history.origin === "live" ? "not run by this daemon" : "backfill"));
-  return found.length ? found : [history.latest ? badge("good", "no alert") : badge("", "no estimate yet")];
+  if (found.length) return found;
+  if (!history.latest) return [badge("", "no estimate yet")];
+  return [badge(history.latest.unknown ? "" : "good", "no alert")];
+}
+
+const isCritical = ({ firing }) => firing.some(({ severity }) => severity === "critical");
+
+function cardClass(history) {
+  if (isCritical(history)) return "card firing";
+  return history.firing.length ? "card warned" : "card";
+}
+
+function sampledEstimate({ estimated_accuracy, unknown_images }) {
+  if (estimated_accuracy === null) return "unknown";
+  return percent(estimated_accuracy) + (unknown_images ? `, without ${unknown_images} images that are out of range or frozen` : "");
 }
 
 function labelLine({ labels }) {
@@ -50,7 +64,7 @@ function labelLine({ labels }) {
   if (labels.sampled) {
     parts.push(
       `A random sample of ${labels.sampled} labels measures ${percent(labels.measured_accuracy)} where the estimate is ` +
-      `${percent(labels.estimated_accuracy)}; combined, ${percent(labels.combined_accuracy)} (${interval(labels)}).`);
+      `${sampledEstimate(labels)}; combined, ${percent(labels.combined_accuracy)} (${interval(labels)}).`);
   }
   if (labels.labelled > labels.sampled) {
     parts.push(`All ${labels.labelled} labels, however they were chosen: ${percent(labels.labelled_accuracy)}.`);
@@ -68,20 +82,21 @@ async function streamCard(stream, now) {
     points: await api(`histories/${history.id}/series`, { ...range, points: Math.ceil(width / 3) }),
     alerts: history.origin === "live" ? episodes(await api(`histories/${history.id}/alerts`), now) : [],
   })));
-  const onPick = async ({ history, point }) => {
-    const [lowest] = await api(`histories/${history.id}/windows`, { since: point.first, until: point.last, order: "lowest", limit: 1 });
-    location.hash = `#/windows/${lowest.id}`;
+  const onPick = async ({ history, point, unknown }) => {
+    const order = unknown ? "unknown" : "lowest";
+    const [picked] = await api(`histories/${history.id}/windows`, { since: point.first, until: point.last, order, limit: 1 });
+    location.hash = `#/windows/${picked.id}`;
   };
   const element = html(
     "section",
-    { class: main.firing.length ? "card firing" : "card" },
+    { class: cardClass(main) },
     html("div", { class: "row" },
       html("h2", {}, html("a", { href: `#/histories/${main.id}` }, stream.name)),
       badges(main),
-      latest && html("span", { class: "figure push" }, percent(latest.estimated_accuracy)),
-      latest && faint(`${interval(latest)} · reference ${percent(latest.reference_accuracy)} · ${ago(now - latest.last_image_at)}`)),
+      latest && html("span", { class: "figure push" }, estimateOf(latest)),
+      latest && faint(`${rangeOf(latest)} · reference ${percent(latest.reference_accuracy)} · ${ago(now - latest.last_image_at)}`)),
     main.problem && html("p", { class: "bad" }, main.problem),
-    main.firing.map(({ since, summary }) => html("p", { class: "bad" }, `Since ${moment(since)}: ${summary}`)),
+    main.firing.map((alert) => html("p", { class: toneOf(alert) }, `Since ${moment(alert.since)}: ${alert.summary}`)),
     all.map(labelLine),
     html("div", { class: "chart" }, chart(lines, span, width, { onZoom: (zoom) => change({ zoom }), onPick })),
   );
@@ -99,11 +114,17 @@ function controls(...more) {
     more,
     html("span", { class: "row legend push" },
       key("live", "━ estimate, 90% band"), key("backfill", "━ backfill"), key("top1", "─ SimCLR top-1"),
-      key("faint", "╌ reference"), key("labelled", "┼ with labels"), key("bad", "▮ alert")));
+      key("faint", "╌ reference"), key("labelled", "┼ with labels"), key("faint", "× unknown"),
+      key("bad", "▮ alert"), key("warning", "▮ warning")));
+}
+
+function urgency({ main }) {
+  if (isCritical(main)) return main.problem ? 4 : 3;
+  if (main.problem) return 2;
+  return main.firing.length ? 1 : 0;
 }
 
 export async function overview({ histories, now }) {
-  const urgency = ({ main }) => 2 * (main.firing.length > 0) + Boolean(main.problem);
   const streams = streamsOf(histories);
   const matching = streams.filter(({ name }) => name.toLowerCase().includes(view.filter)).sort((a, b) => urgency(b) - urgency(a));
   const cards = await Promise.all(matching.slice(0, view.shown).map((stream) => streamCard(stream, now)));
@@ -124,7 +145,7 @@ export async function streamPage({ histories, now }, id) {
   const windowsOf = async (history) => {
     const rows = (await api(`histories/${history.id}/windows`, { ...range, limit: 20 })).map((each) => [
       html("a", { href: `#/windows/${each.id}` }, moment(each.last_image_at)),
-      percent(each.estimated_accuracy), each.lower == null ? "too few images" : interval(each),
+      estimateOf(each), each.lower == null ? "too few images" : rangeOf(each),
       percent(each.contrastive_accuracy), each.images, each.unreadable,
     ]);
     const counts = ["scored", "unreadable", "skipped", "lost", "backlog"].filter((name) => history[name]);
@@ -138,7 +159,7 @@ export async function streamPage({ histories, now }, id) {
     element,
     alerts.length > 0 && card("Alerts", table(["Rule", "Since", "Until", "The images"], alerts.map((each) => [
       html("a", { href: /#.*/.exec(each.link)?.[0] ?? "#/" }, each.rule), moment(each.from),
-      each.over ? moment(each.to) : html("span", { class: "bad" }, "still firing"), each.changes?.join("; "),
+      each.over ? moment(each.to) : html("span", { class: toneOf(each) }, "still firing"), each.changes?.join("; "),
     ]))),
     ...(await Promise.all(stream.all.map(windowsOf))),
   ];

@@ -1,13 +1,13 @@
 // One window: what changed, which classes fell, and the images that are most likely wrong.
 
-import { api, card, faint, html, interval, moment, percent, table } from "./dom.js";
+import { api, card, estimateOf, faint, html, moment, percent, rangeOf, table } from "./dom.js";
 
 const MAX_CLASSES = 25;
 
 function changesCard({ explanation, out_of_range, images, distinct_images, errors, unreadable }) {
   const healthy = explanation.healthy_windows;
   const notes = [...explanation.changes];
-  if (out_of_range) notes.push("unlike anything that calibration saw, so the estimate is a guess");
+  if (out_of_range) notes.push("unlike anything that calibration saw, so accuracy is unknown");
   if (distinct_images < images / 2) notes.push(`only ${distinct_images} of ${images} are distinct`);
   return card(
     "What changed in the images",
@@ -46,8 +46,8 @@ export async function windowPage({ histories }, id) {
       html("div", { class: "row" },
         html("h1", {}, html("a", { href: `#/histories/${history.id}` }, `${history.model} / ${history.stream}`)),
         history.origin !== "live" && html("span", { class: "badge" }, "backfill"),
-        html("span", { class: "figure push" }, estimated ? percent(found.estimated_accuracy) : "Too few images"),
-        estimated && faint(`${interval(found)} · reference ${percent(found.reference_accuracy)} · SimCLR top-1 ${percent(found.contrastive_accuracy)}`)),
+        html("span", { class: "figure push" }, estimated ? estimateOf(found) : "Too few images"),
+        estimated && faint(`${rangeOf(found)} · reference ${percent(found.reference_accuracy)} · SimCLR top-1 ${percent(found.contrastive_accuracy)}`)),
       html("p", { class: "faint" }, `${found.images} images, from ${moment(found.first_image_at)} to ${moment(found.last_image_at)}`, found.folder && `, in ${found.folder}`),
       found.labelled > 0 && html("p", {}, `Of the ${found.labelled} that are labelled, ${found.labelled_right} were right.`)),
     card("Most likely wrong, as the model saw them",
