@@ -31,7 +31,7 @@ def nannyml_python(work: Path) -> Path:
     return folder / "bin/python"
 
 
-def measure(suite: str, stages: Stages, run: Run, nannyml: Path) -> Iterator[Entry]:
+def measure(suite: str, stages: Stages, run: Run, nannyml: Path | None) -> Iterator[Entry]:
     calibration_sets = stages.calibration_sets(run)
     calibration = calibrate(calibration_sets, run.seed)
     compared = []
@@ -46,7 +46,7 @@ def measure(suite: str, stages: Stages, run: Run, nannyml: Path) -> Iterator[Ent
             )
         if against_all:
             compared += [(case.name, case.images.take(rows)) for rows in case.windows]
-    if compared:
+    if compared and nannyml:
         theirs = nannyml_outcomes(
             nannyml, calibration_sets.clean, [window for _, window in compared]
         )
@@ -58,14 +58,15 @@ def measure(suite: str, stages: Stages, run: Run, nannyml: Path) -> Iterator[Ent
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
 @click.option("--suite", "chosen", multiple=True, type=click.Choice([each.name for each in SUITES]))
-def main(data: Path, work: Path, chosen: tuple[str, ...]) -> None:
+@click.option("--quick", is_flag=True, help="One calibration a suite, and no NannyML.")
+def main(data: Path, work: Path, chosen: tuple[str, ...], quick: bool) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    nannyml = nannyml_python(work)
+    nannyml = None if quick else nannyml_python(work)
     entries: list[Entry] = []
     for suite in SUITES:
         if suite.name in chosen or not chosen:
             stages = Stages(suite, data, work, pick_device())
-            for run in runs_of(suite):
+            for run in runs_of(suite)[: 1 if quick else None]:
                 entries += measure(suite.name, stages, run, nannyml)
     click.echo("\n\n".join(report(entries)))
 

@@ -34,18 +34,18 @@ def report(entries: Sequence[Entry]) -> Iterator[str]:
 
     suites = [suite for (suite,) in distinct("suite")]
     yield "Mean absolute error on the targets"
-    yield _table(
+    yield markdown(
         ("estimator", *suites),
         [
             (
                 name,
-                *(_points(Quality.of(pick(suite=suite, estimator=name)).mae) for suite in suites),
+                *(points(Quality.of(pick(suite=suite, estimator=name)).mae) for suite in suites),
             )
             for (name,) in distinct("estimator")
         ],
     )
     yield "fused, on each target"
-    yield _figures({data: pick(data=data) for (data,) in distinct("data", group="targets")})
+    yield quality_table({data: pick(data=data) for (data,) in distinct("data", group="targets")})
     yield "fused, by condition"
     conditions = {}
     for suite, run, group in distinct("suite", "run", "group"):
@@ -54,30 +54,30 @@ def report(entries: Sequence[Entry]) -> Iterator[str]:
             outcomes = [each for each in outcomes if each.truth > MILD_ABOVE]
         if group != "no class" and (run == "default" or group in ("unshifted", "targets", "mild")):
             conditions[f"{suite}: {group}" + ("" if run == "default" else f" ({run})")] = outcomes
-    yield _figures(conditions)
+    yield quality_table(conditions)
     yield "fused, on images of no class"
     rows = []
     for suite, data in distinct("suite", "data", group="no class"):
         outcomes = pick(suite=suite, group="no class", data=data)
         flagged = fmean(each.out_of_range for each in outcomes)
-        rows.append((f"{suite}: {data}", _points(Quality.of(outcomes).estimate), f"{flagged:.0%}"))
-    yield _table(("", "estimate", "out of range"), rows)
+        rows.append((f"{suite}: {data}", points(Quality.of(outcomes).estimate), f"{flagged:.0%}"))
+    yield markdown(("", "estimate", "out of range"), rows)
 
 
-def _figures(groups: dict[str, list[Outcome]]) -> str:
+def quality_table(groups: dict[str, list[Outcome]]) -> str:
     rows = []
     for name, outcomes in groups.items():
         quality = Quality.of(outcomes)
         truth, bias = fmean(each.truth for each in outcomes), f"{100 * quality.bias:+.1f}"
-        errors = map(_points, (quality.mae, quality.rmse))
-        interval = f"{quality.coverage:.0%}", _points(quality.half_width)
-        rows.append((name, _points(truth), bias, *errors, *interval))
-    return _table(("", "truth", "bias", "error", "RMSE", "coverage", "half-width"), rows)
+        errors = map(points, (quality.mae, quality.rmse))
+        interval = f"{quality.coverage:.0%}", points(quality.half_width)
+        rows.append((name, points(truth), bias, *errors, *interval))
+    return markdown(("", "truth", "bias", "error", "RMSE", "coverage", "half-width"), rows)
 
 
-def _points(ratio: float) -> str:
+def points(ratio: float) -> str:
     return f"{100 * ratio:.1f}"
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)

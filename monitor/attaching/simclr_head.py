@@ -21,16 +21,20 @@ MAX_IMAGES, MAX_PIXELS = 5000, 600 * 224**2
 
 def train_simclr_head(classifier: Classifier, data: Dataset, device: torch.device) -> None:
     """Train the head in place, on features computed once: the model runs three times an image."""
-    network = classifier.network
     clean, *augmented = _features(
         Lanes(choose_runtime(classifier, None, device, rotations=False)), data
     )
-    head, positives = network.simclr_head.train(), torch.stack(augmented)
+    fit_simclr_head(classifier.network.simclr_head, clean, torch.stack(augmented))
+
+
+def fit_simclr_head(head: nn.Module, clean: Tensor, positives: Tensor) -> None:
+    """Train a head on images' features (n, width) and their views' (views, n, width)."""
+    head.train()
     assert isinstance(head, nn.Sequential)
     optimiser = torch.optim.AdamW(head.parameters(), 1e-3, weight_decay=0.05)
     for _ in range(STEPS):
         rows = torch.randperm(len(clean))[:BATCH_SIZE]
-        pairs = torch.cat([clean[rows], positives[torch.randint_like(rows, VIEWS), rows]])
+        pairs = torch.cat([clean[rows], positives[torch.randint_like(rows, len(positives)), rows]])
         # Dropout stands in for the fresh views that full training would draw.
         embeddings = nn.Sequential(head[0], nn.Dropout(0.2), head[1])(pairs)
         optimiser.zero_grad()

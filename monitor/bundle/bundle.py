@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from torch import nn
 
 from monitor.bundle.folder import damaged, read_folder, write_folder
+from monitor.bundle.migration import from_format_1
 from monitor.calibration.result import Calibration, Summary
 from monitor.common.errors import describe_invalid
 from monitor.estimators.base import Array
@@ -74,7 +75,10 @@ def load_bundle(folder: Path, code: str | nn.Module | None = None) -> Bundle:
     parts = contents.parts
     try:
         arrays = safetensors.numpy.load(parts["arrays.safetensors"])
-        manifest = Manifest.model_validate(_put_arrays_in(contents.manifest, arrays))
+        document = _put_arrays_in(contents.manifest, arrays)
+        if contents.version == 1:
+            from_format_1(document)
+        manifest = Manifest.model_validate(document)
         network, witness = _network(manifest.model, parts, code), Witness(manifest.witness)
         witness.load_state_dict(safetensors.torch.load(parts["witness.safetensors"]))
         trained_on = safetensors.numpy.load(parts["training.safetensors"])["hashes"]

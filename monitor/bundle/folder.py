@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from monitor.common.errors import MonitorError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 PART_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|onnx|png)")
 UNFINISHED, LOCK = ".unfinished", ".lock"
@@ -27,6 +27,7 @@ class Contents:
     id: str
     manifest: dict[str, Any]
     parts: dict[str, bytes]
+    version: int
 
 
 def check_destination(folder: Path) -> None:
@@ -81,9 +82,9 @@ def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
     identity = _identity(manifest)
     if checksum not in (None, identity):
         raise damaged(folder, f"{MANIFEST} does not match its checksum; it must not be edited")
-    del manifest["format_version"]
+    version = manifest.pop("format_version")
     parts = {role: _read_part(folder, role, name) for role, name in manifest.pop("files").items()}
-    return Contents(identity, manifest, parts)
+    return Contents(identity, manifest, parts, version)
 
 
 def _read_part(folder: Path, role: str, name: object) -> bytes:

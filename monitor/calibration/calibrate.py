@@ -8,7 +8,6 @@ from monitor.calibration.result import Calibration, Summary
 from monitor.calibration.trials import draw_trials
 from monitor.calibration.validation import fit_and_validate
 from monitor.common.progress import progress_bar
-from monitor.estimators.base import Reference
 from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.top1 import GROUP_SIZE, Matcher
 
@@ -20,7 +19,7 @@ def calibrate(sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
     estimators, panels = [], {}
     rotated = clean.signals.rotation_hits.size > 0
     kinds = [kind for kind in ESTIMATORS.values() if rotated or not kind.needs_rotations]
-    reference, families = Reference(bank, clean), sets.preset.families
+    reference, families = sets.reference(match), sets.preset.families
     with progress_bar("Fitting", len(kinds), "estimator") as bar:
         for kind in kinds:
             fitted, points = fit_and_validate(kind, reference, trials, families)
@@ -28,8 +27,8 @@ def calibrate(sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
             panels[kind.name] = {"shifts left out of the fit": points}
             bar.update()
     summary = Summary(
-        reference_accuracy=clean.correct.mean(),
-        held_out_images=len(clean),
+        reference_accuracy=reference.accuracy,
+        held_out_images=reference.images,
         sets=sum(bool(trial.families) for trial in trials),
         shifts=sets.preset.name,
         group_size=match.group_size,

@@ -13,6 +13,7 @@ from monitor.calibration.witnesses import build_witness
 from monitor.common.errors import MonitorError, some
 from monitor.common.progress import progress_bar
 from monitor.datasets.decoded import MIN_HELD_OUT, Dataset, Indices
+from monitor.estimators.base import Reference
 from monitor.imaging.foreign import FOREIGN
 from monitor.imaging.look import looks_of, typical
 from monitor.imaging.seeding import Hashes
@@ -22,7 +23,8 @@ from monitor.inference.lanes import Lanes
 from monitor.inference.passes import Models, Passes
 from monitor.inference.runtime_choice import choose_runtime
 from monitor.inference.signals import NO_CLASS, Labelled
-from monitor.models.attached import Attached
+from monitor.inference.top1 import Matcher
+from monitor.models.attached import Adaptation, Attached
 from monitor.models.classifier import Classifier
 from monitor.models.witness import Witness
 
@@ -57,6 +59,12 @@ class CalibrationSets:
     pools: list[Pool]
     preset: Preset = field(default_factory=Preset)
     look: dict[str, float] | None = None
+    classifier_saw_bank: bool = True
+
+    def reference(self, match: Matcher) -> Reference:
+        witness_saw_bank = self.witness.spec.kind == "local"
+        top1 = match(self.clean.signals).top1
+        return Reference(self.bank, self.clean, self.classifier_saw_bank, witness_saw_bank, top1)
 
 
 def gather(
@@ -109,7 +117,11 @@ def gather(
         for images, (rows, _), names in zip(changed, drawn, families, strict=True)
     ]
     look = typical(looks_of(held_out.pixels(first)))
-    return CalibrationSets(witness, bank, clean, pools, preset, look)
+    # Of an attached model, only the SimCLR head was trained here.
+    backbone = classifier.architecture.backbone
+    attached = isinstance(backbone, Adaptation) and backbone.frozen
+    saw_bank = not attached and bool(np.isin(bank.signals.hashes, classifier.trained_on).any())
+    return CalibrationSets(witness, bank, clean, pools, preset, look, saw_bank)
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:

@@ -8,7 +8,7 @@ from monitor.calibration.gathering import CalibrationSets
 from monitor.config.settings import MIN_IMAGES
 from monitor.datasets.decoded import Indices
 from monitor.estimators.base import Trial
-from monitor.inference.signals import NO_CLASS, Labelled, Signals
+from monitor.inference.signals import NO_CLASS, Labelled
 from monitor.inference.top1 import Matcher
 
 CLEAN_SHARE = 0.25
@@ -37,10 +37,7 @@ def draw_trials(
             shifted.take(np.arange(count)),
             clean.take(random.permutation(unused)[: len(shifted) - count]),
         )
-        mixture = Labelled(
-            Signals.join([part.signals for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-        )
+        mixture = Labelled.join(parts)
         yield trial(mixture, pool.families)
 
 

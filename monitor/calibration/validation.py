@@ -36,11 +36,15 @@ def fit_and_validate(
                 unskewed.append(not trial.skewed)
     estimates = np.array([prediction.accuracy for prediction in held_out])
     pairs = np.stack([estimates, truths])[:, unskewed]
+    if kind.knows_its_error:
+        band = Band.as_predicted(reference.accuracy)
+    else:
+        band = Band.fit(held_out, truths, reference.clean)
     fitted = Fitted(
         name=kind.name,
         r=np.corrcoef(pairs)[0, 1] if pairs.std(1).all() else 0,
         held_out_error=np.abs(estimates - truths).mean(),
-        band=Band.fit(held_out, truths, reference.clean),
+        band=band,
         estimator=prepared.fitted(descriptions, trials),
     )
     return fitted, Points(truths, estimates.tolist())

@@ -1,16 +1,21 @@
-"""Building the witness, and choosing its kind on held-out images."""
+"""Building the witness, and choosing its kind by balanced accuracy on shifted held-out images."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from monitor.calibration.presets import Preset
 from monitor.common.errors import MonitorError
 from monitor.datasets.decoded import Dataset
-from monitor.imaging.ops import to_images
+from monitor.estimators.fused.class_means import ClassMeans
+from monitor.imaging.ops import to_images, to_pixels
 from monitor.imaging.shifts import FAMILIES, apply_shifts
+from monitor.inference.signals import Floats
 from monitor.models.device import has_fast_bfloat16
 from monitor.models.pretrained import fetch_weights
 from monitor.models.training_loop import fit, steps_per_epoch
@@ -24,7 +29,7 @@ SMALL_ENCODER_SIZE, LARGE_ENCODER_SIZE = 112, 154
 BATCH_SIZE, IMAGES_PER_SHIFT = 128, 32
 TRIAL_STEPS, MIN_STEPS, MAX_STEPS, EPOCHS = 200, 600, 3000, 60
 GOOD_ENOUGH = 0.95
-"""If a trial run of the local witness is this accurate, the pretrained encoder is not tried."""
+"""If a trial run of the local witness has this balanced accuracy, no encoder is tried."""
 SAMPLE = 400
 FAMILY_CHANCE = 0.08
 # Real domains differ in these far more often than in the rest, and in several at once.
@@ -38,20 +43,24 @@ def build_witness(
     teaching: Dataset, held_out: Dataset, device: torch.device, *, offline: bool
 ) -> Witness:
     if not offline:
-        trial = _train_local(teaching, device, TRIAL_STEPS, "Trying a local witness")
-        local_accuracy = _accuracy(trial, teaching, held_out, device)
-        if local_accuracy < GOOD_ENOUGH and (encoder := _fetch_encoder(teaching.size)):
-            accuracy = _accuracy(encoder, teaching, held_out, device)
-            log.info(
-                "Held-out accuracy: local witness %.2f, pretrained %.2f", local_accuracy, accuracy
-            )
-            if accuracy > local_accuracy:
+        trial = train_local(teaching, device, TRIAL_STEPS, "Trying a local witness")
+        examples, clean = (_sample(each) for each in (teaching, held_out))
+        shifted = _half_shifted(clean, device)
+        on_clean, local = _balanced_accuracies(trial, examples, [clean, shifted], device)
+        if on_clean < GOOD_ENOUGH and (encoder := fetch_encoder(teaching.size)):
+            (pretrained,) = _balanced_accuracies(encoder, examples, [shifted], device)
+            message = "Balanced accuracy under shift: local witness %.2f, pretrained %.2f"
+            log.info(message, local, pretrained)
+            if pretrained > local:
                 return encoder
-    steps = min(max(EPOCHS * steps_per_epoch(len(teaching), BATCH_SIZE), MIN_STEPS), MAX_STEPS)
-    return _train_local(teaching, device, steps, "Training the witness")
+    return train_local(teaching, device, full_steps(teaching), "Training the witness")
 
 
-def _fetch_encoder(size: int) -> Witness | None:
+def full_steps(teaching: Dataset) -> int:
+    return min(max(EPOCHS * steps_per_epoch(len(teaching), BATCH_SIZE), MIN_STEPS), MAX_STEPS)
+
+
+def fetch_encoder(size: int) -> Witness | None:
     try:
         weights = fetch_weights(f"timm/{ENCODER}", offline=False)
     except MonitorError as error:
@@ -61,7 +70,7 @@ def _fetch_encoder(size: int) -> Witness | None:
     return pretrained_witness(SMALL_ENCODER_SIZE if small else LARGE_ENCODER_SIZE, weights)
 
 
-def _train_local(data: Dataset, device: torch.device, steps: int, title: str) -> Witness:
+def train_local(data: Dataset, device: torch.device, steps: int, title: str) -> Witness:
     witness = Witness(WitnessSpec(kind="local", size=min(data.size, LOCAL_SIZE)))
     # A cosine head leaves each class in one clump, which is how the features are used later.
     head = nn.Linear(LOCAL_WIDTH, int(data.labels.max()) + 1, bias=False)
@@ -97,18 +106,38 @@ def _random_strengths() -> dict[str, float]:
     }
 
 
+def _sample(data: Dataset) -> Dataset:
+    """Returns up to `SAMPLE` images. Classes take turns, so that rare ones are among them."""
+    order = np.argsort(data.labels, stable=True)
+    turn = np.arange(len(data)) - np.searchsorted(data.labels[order], data.labels[order])
+    return data.subset(np.sort(order[np.argsort(turn, stable=True)][:SAMPLE]))
+
+
+def _half_shifted(data: Dataset, device: torch.device) -> Dataset:
+    pixels = data.pixels(rows := np.arange(len(data)))
+    shifts = Preset().draw(len(FAMILIES), np.random.default_rng(0), compound=False)
+    for shift, part in zip(shifts, np.array_split(rows[::2], len(shifts)), strict=True):
+        if len(part):
+            pixels[part] = to_pixels(shift.apply(to_images(pixels[part], device)))
+    return replace(data, store=pixels, rows=rows)
+
+
 @torch.inference_mode()
-def _accuracy(
-    witness: Witness, teaching: Dataset, held_out: Dataset, device: torch.device
-) -> float:
-    """Return the witness's nearest-neighbour accuracy on a sample of the held-out images."""
+def _balanced_accuracies(
+    witness: Witness, examples: Dataset, tests: Sequence[Dataset], device: torch.device
+) -> list[float]:
+    """Returns the mean recall of the witness's class means on each of the tests."""
     ready = witness.ready_on(device)
     ready = in_bfloat16(ready) if has_fast_bfloat16(device) else ready
 
-    def features(data: Dataset) -> Tensor:
-        rows = np.arange(min(len(data), SAMPLE))
-        batches = np.array_split(rows, steps_per_epoch(len(rows), 32))
-        return torch.cat([ready(to_images(data.pixels(batch), device)) for batch in batches])
+    def features(data: Dataset) -> Floats:
+        batches = np.array_split(np.arange(len(data)), steps_per_epoch(len(data), 32))
+        parts = [ready(to_images(data.pixels(batch), device)) for batch in batches]
+        return torch.cat(parts).cpu().numpy()
 
-    nearest = (features(held_out) @ features(teaching).T).argmax(1).cpu().numpy()
-    return float(np.mean(teaching.labels[nearest] == held_out.labels[:SAMPLE]))
+    means, accuracies = ClassMeans.fit(features(examples), examples.labels), []
+    for test in tests:
+        right = means.classes[means.scores(means.embed(features(test))).argmax(1)] == test.labels
+        recalls = [right[test.labels == label].mean() for label in np.unique(test.labels)]
+        accuracies.append(float(np.mean(recalls)))
+    return accuracies

@@ -24,7 +24,7 @@ MONITOR = (sys.executable, "-m", "monitor")
 WINDOW = 400
 SEVERITIES = (0, 0, 0.2, 0.4, 0.6, 0.8, 1, 0, 0)
 PATIENCE_SECONDS = 120
-ROW = "{:<15}{:<15}{:<22}{:<17}{:<14}{}"
+ROW = "{:<15}{:<15}{:<24}{:<17}{:<14}{}"
 
 
 def run_demo(folder: Path) -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 from pydantic_core import core_schema
 
+from monitor.estimators.posterior import Posterior
 from monitor.imaging.foreign import FOREIGN
 from monitor.inference.signals import Labelled
 from monitor.inference.top1 import Evidence
@@ -32,6 +33,39 @@ class Reference:
     """Images that taught the witness, and perhaps the classifier."""
     clean: Labelled
     """Unshifted images that neither has seen."""
+    classifier_saw_bank: bool = True
+    witness_saw_bank: bool = True
+    """Whether its network was trained on them. A pretrained encoder was not."""
+    top1: float = 1
+    """SimCLR top-1 on the clean images."""
+
+    @property
+    def images(self) -> int:
+        """How many images the classifier's accuracy is known from."""
+        return len(self.clean) + (0 if self.classifier_saw_bank else len(self.bank))
+
+    @property
+    def accuracy(self) -> float:
+        """The classifier's accuracy on all the images that it has not seen.
+
+        It is in the class mix of the clean images, since the bank has been balanced.
+        """
+        known = [self.clean] if self.classifier_saw_bank else [self.clean, self.bank]
+        labels = np.concatenate([each.labels for each in known])
+        right = np.bincount(labels, np.concatenate([each.correct for each in known]))
+        return float((right / np.bincount(labels).clip(1))[self.clean.labels].mean())
+
+    def unseen_and_seen(self) -> tuple[Labelled, Labelled]:
+        """Splits all the images by whether either network was trained on them."""
+        if self.classifier_saw_bank or self.witness_saw_bank:
+            return self.clean, self.bank
+        # Bank images join in the clean images' mix, as far as each class has enough.
+        wanted = np.bincount(self.clean.labels, minlength=self.bank.labels.max() + 1) + 1
+        joins = np.zeros(len(self.bank), bool)
+        for label in np.unique(self.bank.labels):
+            joins[np.flatnonzero(self.bank.labels == label)[: 2 * wanted[label]]] = True
+        unseen = Labelled.join([self.clean, self.bank.take(np.flatnonzero(joins))])
+        return unseen, self.bank.take(np.flatnonzero(~joins))
 
 
 @dataclass(frozen=True)
@@ -67,10 +101,11 @@ class Prediction:
     variance: float
     """The error's variance from the window being a finite sample, without the estimator's own."""
     in_range: bool = True
-    per_image: Array | None = None
-    """Each image's probability of being classified right."""
+    posterior: Posterior | None = None
     doubt: float = 1
     """Proportional to the estimator's own error, where it can tell one window from another."""
+    changed: bool = False
+    """Whether the window can be told from the labelled images, in whatever class mix."""
 
 
 class Estimator(BaseModel):
@@ -84,6 +119,8 @@ class Estimator(BaseModel):
     name: ClassVar[str]
     needs_witness: ClassVar[bool] = False
     needs_rotations: ClassVar[bool] = False
+    knows_its_error: ClassVar[bool] = False
+    """Whether its `doubt` is a 90% half-width already, and its `variance` counts the labels too."""
 
     @classmethod
     @abstractmethod
@@ -101,7 +138,7 @@ class Estimator(BaseModel):
 
     def __call__(self, evidence: Evidence) -> Prediction:
         prediction = self.predict(self.describe(evidence), evidence)
-        return replace(prediction, in_range=False) if evidence.blank.mean() > 0.5 else prediction
+        return replace(prediction, in_range=False) if evidence.mostly_blank else prediction
 
 
 def sampled(accuracy: float, evidence: Evidence) -> Prediction:

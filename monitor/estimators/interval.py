@@ -9,16 +9,12 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from monitor.estimators.base import Array, Prediction, proportion_variance
+from monitor.estimators.base import Prediction, proportion_variance
+from monitor.estimators.posterior import Posterior
 from monitor.inference.signals import Labelled
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
-REALITY_SHARE, MAX_REALITY = 0.5, 0.025
-"""An allowance for real shifts, which cause errors that synthetic ones do not.
-
-It is `REALITY_SHARE` of the drop in accuracy, up to `MAX_REALITY`.
-"""
 
 
 @dataclass(frozen=True)
@@ -29,14 +25,15 @@ class Estimate:
     lower: float
     upper: float
     out_of_range: bool
-    per_image: Array | None
+    changed: bool
+    posterior: Posterior | None
 
 
 class Band(BaseModel):
     """Puts the 90% interval around an estimator's prediction.
 
-    It is fitted by normalised conformal prediction, on shifts that the estimator had not seen. It
-    is symmetric on purpose: real shifts do not miss on the same side as synthetic ones.
+    For a baseline, it is fitted by normalised conformal prediction, on shifts left out of its fit.
+    It is symmetric on purpose: real shifts do not miss on the same side as synthetic ones.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -62,18 +59,21 @@ class Band(BaseModel):
             reference_variance=proportion_variance(clean.correct.mean(), len(clean)),
         )
 
+    @classmethod
+    def as_predicted(cls, reference_accuracy: float) -> Self:
+        """Returns the band of an estimator that knows its own error."""
+        return cls(reach=1, reference_accuracy=reference_accuracy, reference_variance=0)
+
     def around(self, prediction: Prediction) -> Estimate:
-        noise = prediction.variance + self.reference_variance
-        accuracy, chances = prediction.accuracy, prediction.per_image
-        reality = min(REALITY_SHARE * max(self.reference_accuracy - accuracy, 0), MAX_REALITY)
-        half = math.hypot(self.reach * prediction.doubt, reality, Z * noise**0.5)
-        if prediction.in_range:
-            return Estimate(
-                accuracy, max(accuracy - half, 0.0), min(accuracy + half, 1.0), False, chances
-            )
-        # Outside the calibrated range, the estimate must not look healthy, nor the interval narrow.
-        capped = min(accuracy, self.reference_accuracy / 2)
-        upper = min(capped + half, self.reference_accuracy)
-        if chances is not None and capped < accuracy:
-            chances = chances * capped / accuracy
-        return Estimate(capped, 0.0, (upper + self.reference_accuracy) / 2, True, chances)
+        """An out-of-range window keeps its estimate, in an interval that rules nothing out."""
+        accuracy, noise = prediction.accuracy, prediction.variance + self.reference_variance
+        half = math.hypot(self.reach * prediction.doubt, Z * noise**0.5)
+        half = half if prediction.in_range else 1
+        return Estimate(
+            accuracy,
+            lower=max(accuracy - half, 0.0),
+            upper=min(accuracy + half, 1.0),
+            out_of_range=not prediction.in_range,
+            changed=prediction.changed,
+            posterior=prediction.posterior,
+        )

@@ -78,3 +78,8 @@ class Labelled:
 
     def take(self, rows: NDArray[np.intp]) -> "Labelled":
         return Labelled(self.signals.take(rows), self.labels[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Labelled"]) -> "Labelled":
+        signals = Signals.join([part.signals for part in parts])
+        return Labelled(signals, np.concatenate([part.labels for part in parts]))

@@ -45,6 +45,14 @@ class Evidence:
     def top1(self) -> float:
         return float(self.hits.mean())
 
+    @property
+    def mostly_blank(self) -> bool:
+        return bool(self.blank.mean() > 0.5)
+
+    def take(self, rows: NDArray[np.intp]) -> "Evidence":
+        _, frame_of = np.unique(self.frame_of[rows], return_inverse=True)
+        return Evidence(self.signals.take(rows), self.hits[rows], frame_of, self.blank[rows])
+
 
 @dataclass(frozen=True)
 class Matcher:

@@ -3,7 +3,7 @@
 Either kind takes images (n, 3, size, size) from 0 to 1 and gives features of unit length.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +15,7 @@ from monitor.models.device import for_inference
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"
 LOCAL_WIDTH = 128
+REGION_BLOCKS = (5, 8, 11)
 
 
 class WitnessSpec(BaseModel):
@@ -24,6 +25,8 @@ class WitnessSpec(BaseModel):
 
     kind: Literal["local", "pretrained"]
     size: int = Field(ge=16, le=1024)
+    region_blocks: tuple[int, ...] = ()
+    """The encoder's blocks that its regional features are read from. With none, it has none."""
 
     def __str__(self) -> str:
         if self.kind == "local":
@@ -37,7 +40,7 @@ class Witness(nn.Module):
     def __init__(self, spec: WitnessSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.body = _SmallNet(spec.size) if spec.kind == "local" else _Encoder(spec.size)
+        self.body = _SmallNet(spec.size) if spec.kind == "local" else _Encoder(spec)
 
     def forward(self, images: Tensor) -> Tensor:
         return functional.normalize(self.body(self.resize(images)).float())
@@ -81,12 +84,24 @@ class _SmallNet(nn.Module):
 
 
 class _Encoder(nn.Module):
-    def __init__(self, size: int) -> None:
+    """DINOv2's class token, and beside it the patches of four regions around the centre.
+
+    The class token says what an image shows. Fine defects, strokes and symbols are clearer in the
+    patches of earlier blocks, which the same pass computes anyway.
+    """
+
+    regions: Tensor
+
+    def __init__(self, spec: WitnessSpec) -> None:
         # Importing timm takes seconds, which a local witness need not pay.
         import timm
 
         super().__init__()
-        self.transformer = timm.create_model(ENCODER, num_classes=0, img_size=size)
+        self.transformer = timm.create_model(ENCODER, num_classes=0, img_size=spec.size)
+        self._blocks = spec.region_blocks
+        patches = torch.eye((spec.size // 14) ** 2).unflatten(1, (spec.size // 14, -1))
+        middle_four = functional.adaptive_avg_pool2d(patches, 4)[:, 1:3, 1:3]
+        self.register_buffer("regions", middle_four.flatten(1).T.contiguous(), persistent=False)
 
     def load_published(self, weights: dict[str, Tensor]) -> None:
         """Fits the published position embeddings to our size."""
@@ -96,12 +111,21 @@ class _Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
-        features: Tensor = self.transformer((images - mean) / std)
-        return features
+        transformer: Any = self.transformer
+        tokens = transformer._pos_embed(transformer.patch_embed((images - mean) / std))
+        regions = []
+        for number, block in enumerate(transformer.blocks):
+            tokens = block(tokens)
+            if number in self._blocks:
+                regions.append(self.regions @ transformer.norm(tokens[:, 1:]))
+        parts = [transformer.norm(tokens[:, :1])]
+        if regions:
+            parts.append(torch.stack(regions).mean(0))
+        return functional.normalize(torch.cat(parts, 1), dim=2).flatten(1)
 
 
 def pretrained_witness(size: int, weights: dict[str, Tensor]) -> Witness:
-    witness = Witness(WitnessSpec(kind="pretrained", size=size))
+    witness = Witness(WitnessSpec(kind="pretrained", size=size, region_blocks=REGION_BLOCKS))
     assert isinstance(witness.body, _Encoder)
     witness.body.load_published(weights)
     return witness.eval()

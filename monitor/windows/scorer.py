@@ -21,7 +21,7 @@ from monitor.inference.top1 import Evidence
 from monitor.sources.item import Item, printable
 from monitor.windows.measurer import LocalMeasurer, Measurer
 from monitor.windows.window import Measured, Window
-from storage.records import BundleFacts, ImageResult, WindowResult
+from storage.records import BundleFacts, ImageResult, WindowResult, is_frozen
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,6 @@ class Scorer:
         self.bundle = bundle
         self._architecture = bundle.classifier.architecture
         calibration = bundle.calibration
-        self.reference_accuracy = calibration.summary.reference_accuracy
         self.facts = BundleFacts(bundle.id, self._architecture.classes, calibration.summary.look)
         fitted = {each.name: each for each in calibration.summary.estimators}
         name = estimator or DEFAULT_ESTIMATOR
@@ -60,6 +59,8 @@ class Scorer:
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
         self._chosen, beside = fitted[name], fitted[ALWAYS_REPORTED]
+        # A baseline is anchored on fewer of the labelled images than `fused` is.
+        self.reference_accuracy = self._chosen.band.reference_accuracy
         frozen = self._architecture.frozen
         self._beside = [beside] if beside.trusted(frozen) or not frozen else []
         if name == DEFAULT_ESTIMATOR and RotationAccuracy.name in fitted:
@@ -114,10 +115,9 @@ class Scorer:
             chances = None
             if result.images >= MIN_IMAGES:
                 estimate = self._chosen(evidence)
-                result, chances = (
-                    self._with_estimate(result, evidence, estimate),
-                    estimate.per_image,
-                )
+                if estimate.posterior:
+                    chances = estimate.posterior.of(evidence.signals.predicted)
+                result = self._with_estimate(result, evidence, estimate, chances)
             images = self._image_results(window, evidence, chances)
         for reading in (image.reading for image in window.unreadable):
             key = printable(reading.item.key)
@@ -126,12 +126,12 @@ class Scorer:
         return Scored(result, images)
 
     def _with_estimate(
-        self, result: WindowResult, evidence: Evidence, estimate: Estimate
+        self, result: WindowResult, evidence: Evidence, estimate: Estimate, chances: Array | None
     ) -> WindowResult:
         classes = {}
-        if estimate.per_image is not None:
+        if chances is not None:
             predicted = evidence.signals.predicted
-            counts, sums = np.bincount(predicted), np.bincount(predicted, estimate.per_image)
+            counts, sums = np.bincount(predicted), np.bincount(predicted, chances)
             classes = {
                 name: {"images": int(images), "estimated_accuracy": float(total / images)}
                 for name, images, total in zip(
@@ -139,11 +139,14 @@ class Scorer:
                 )
                 if images
             }
+        # One frame, however often it is repeated, says nothing about the feed's accuracy.
+        lower, upper = (0.0, 1.0) if is_frozen(result) else (estimate.lower, estimate.upper)
         return replace(
             result,
             estimated_accuracy=estimate.accuracy,
-            lower=estimate.lower,
-            upper=estimate.upper,
+            lower=lower,
+            upper=upper,
+            images_changed=estimate.changed,
             contrastive_accuracy=evidence.top1,
             estimates={
                 self._chosen.name: estimate.accuracy,

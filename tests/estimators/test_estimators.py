@@ -5,49 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.linalg
-import torch
-from scipy.special import expit
 
-from monitor.estimators.base import Prediction, Reference, Trial
-from monitor.estimators.fused.adaptation import WitnessHead
-from monitor.estimators.fused.logistic import Logistic, with_mean
+from monitor.estimators.base import Prediction, Reference
 from monitor.estimators.interval import Band
 from monitor.estimators.line import huber_slope
 from monitor.estimators.registry import ESTIMATORS
 from monitor.estimators.softmax import fit_temperature
-from monitor.inference.signals import Labelled, Signals
-from monitor.inference.top1 import Evidence
-
-CLASSES = 4
+from tests.estimators.simulation import CLASSES, evidence, simulate, trial
 
 
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
-
-
-def simulate(random, count, clarity=3.0, labels=None, witness=5.0):
-    """A classifier whose logits are twice the true log-odds, and a witness that sees clusters."""
-    labels = random.integers(CLASSES, size=count) if labels is None else labels
-
-    def noisy(width, scale):
-        return (scale * np.eye(CLASSES, width)[labels] + random.normal(size=(count, width))).astype(
-            np.float32
-        )
-
-    logits = 2 * clarity * noisy(CLASSES, clarity)
-    features = noisy(16, clarity)
-    arrays = (logits, logits, features, features, features, features, noisy(32, witness))
-    return Labelled(Signals(random.integers(2**62, size=count), *arrays), labels)
-
-
-def evidence(images, top1=0.8):
-    rows = np.arange(len(images))
-    return Evidence(images.signals, rows < top1 * len(rows), rows, rows < 0)
-
-
-def trial(images, families=("blur",), top1=0.8):
-    return Trial(evidence(images, top1), images.labels, families)
 
 
 @pytest.fixture
@@ -105,76 +74,6 @@ def test_transport_charges_for_predictions_that_collapse_onto_one_class(referenc
     assert ESTIMATORS["cot"].prepare(reference)(evidence(collapsed)).accuracy == pytest.approx(
         1 / CLASSES, abs=0.02
     )
-
-
-def witness_accuracies(head, features, labels):
-    embedded = head.embed(features.astype(np.float32))
-    readings = head.cosines(embedded), head.adapted(embedded, torch.ones(len(labels)))
-    return [np.mean(each.argmax(1).numpy() == labels) for each in readings]
-
-
-def test_adaptation_recovers_from_a_domain_that_drifts_towards_one_class(reference, random):
-    window = simulate(random, 500)
-    drifted = window.signals.witness + 5 * np.eye(32)[0] + 6 * np.eye(32)[20]
-    plain, adapted = witness_accuracies(WitnessHead.fit(reference.bank), drifted, window.labels)
-    assert plain < 0.75
-    assert adapted > 0.95
-
-
-def test_adaptation_does_not_split_a_window_of_one_class(reference, random):
-    window = simulate(random, 500, labels=np.full(500, 2))
-    assert (
-        witness_accuracies(WitnessHead.fit(reference.bank), window.signals.witness, window.labels)[
-            1
-        ]
-        > 0.99
-    )
-
-
-def test_fused_works_when_the_bank_lacks_a_class(reference, random):
-    bank = reference.bank.take(np.flatnonzero(reference.bank.labels != 1))
-    window = simulate(random, 2100)
-    rows = ESTIMATORS["fused"].prepare(replace(reference, bank=bank)).describe(evidence(window))
-    known = window.labels != 1
-    assert np.mean(rows["verdict"][known] == window.labels[known]) > 0.95
-    assert all(np.isfinite(rows[name]).all() for name in rows.dtype.names)
-
-
-def test_a_shift_that_hurts_only_the_witness_is_no_drop(random):
-    reference = Reference(simulate(random, 400, 2), simulate(random, 3000, 2))
-
-    def at(share, families=("blur",)):
-        return trial(simulate(random, 400, 2 * share, witness=5 * share), families)
-
-    trials = [at(1, ()) for _ in range(5)] + [at(share) for share in np.linspace(0.1, 1, 20)]
-    prepared = ESTIMATORS["fused"].prepare(reference)
-    fused = prepared.fitted([prepared.describe(each.evidence) for each in trials], trials)
-    window = trial(simulate(random, 1000, 2, witness=1))
-    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.025)
-
-
-def test_disagreement_refutes_a_regression_that_believes_the_classifier(reference, random):
-    fused = ESTIMATORS["fused"].prepare(reference)
-    hopeful = Logistic(intercept=1.5)
-    beliefs = {"classifier_right": hopeful, "unaided": hopeful, "no_class": Logistic(intercept=-9)}
-    fused = fused.model_copy(update=beliefs | {"witness_right": Logistic(intercept=0.3)})
-    images = simulate(random, 600)
-    collapsed = replace(images.signals, logits=np.tile(np.float32([9, 0, 0, 0]), (600, 1)))
-    window = trial(replace(images, signals=collapsed))
-    assert fused(window.evidence).accuracy == pytest.approx(window.accuracy, abs=0.02)
-
-
-def test_logistic_regression_recovers_its_coefficients(random):
-    rows = np.rec.fromarrays([random.normal(5, 3, 20_000), np.ones(20_000)], names="x,constant")
-    fitted = Logistic.fit(rows, ["x", "constant"], random.random(20_000) < expit(0.5 * rows.x - 2))
-    assert (fitted.weights["x"], fitted.intercept) == pytest.approx((0.5, -2), abs=0.1)
-
-
-@pytest.mark.parametrize("mean", [0, 0.3, 1])
-def test_probabilities_are_moved_to_a_mean_in_their_order(mean):
-    chances = with_mean(np.linspace(-8, 8, 50), mean)
-    assert chances.mean() == pytest.approx(mean, abs=1e-6)
-    assert (np.diff(chances) >= 0).all()
 
 
 @pytest.mark.parametrize(("size", "doubt"), [(50, 0.1), (500, 0.1), (5000, 1)])

@@ -54,6 +54,7 @@ def test_a_healthy_window_reads_healthy(score):
     assert result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.015)
     assert result.lower <= true_accuracy(scored) <= result.upper
     assert not result.out_of_range
+    assert not result.images_changed
 
 
 def test_the_estimate_follows_a_drop(score):
@@ -61,6 +62,7 @@ def test_the_estimate_follows_a_drop(score):
         [ImageOps.invert(image) if i % 2 else image for i, image in enumerate(digit_images(500))]
     )
     assert true_accuracy(scored) < 0.75
+    assert scored.result.images_changed
     assert scored.result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.05)
     assert scored.result.upper < scored.result.reference_accuracy - 0.05
 
@@ -105,12 +107,12 @@ def test_blank_frames_and_noise_read_low_and_out_of_range(score, level, spread):
     assert (result.out_of_range, result.lower) == (True, 0)
 
 
-def test_blank_frames_read_low_under_any_estimator(scorer, window_of):
+def test_blank_frames_are_unknown_under_any_estimator(scorer, window_of):
     window = window_of([Image.new("L", (20, 20), level) for level in range(100)])
     for name in set(ESTIMATORS) - {"rotation"}:
         result = Scorer(scorer.bundle, estimator=name, precision="fp32").score(window).result
         assert result.out_of_range
-        assert result.estimated_accuracy < 0.5
+        assert (result.lower, result.upper) == (0, 1)
 
 
 def test_names_and_order_do_not_matter(score):
@@ -134,7 +136,8 @@ def test_runs_of_near_identical_frames_widen_the_interval_and_cause_no_drop(scor
 )
 def test_a_stuck_or_covered_camera_is_one_frame(score, frame):
     random = np.random.default_rng(0)
-    assert score([with_sensor_noise(frame, random) for _ in range(100)]).result.distinct_images == 1
+    result = score([with_sensor_noise(frame, random) for _ in range(100)]).result
+    assert (result.distinct_images, result.lower, result.upper) == (1, 0, 1)
 
 
 @pytest.mark.parametrize(("count", "estimated"), [(1, False), (29, False), (30, True), (65, True)])

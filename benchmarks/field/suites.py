@@ -1,0 +1,71 @@
+"""The suites of the field benchmark, and how each source is split."""
+
+from dataclasses import dataclass
+
+MAX_SOURCE, MAX_TARGET = 2600, 750
+LABELLED_SHARE, TEST_SHARE, MAX_HELD_OUT = 0.35, 0.27, 600
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Sets of images that share their classes, and differ in where they come from."""
+
+    name: str
+    folder: str
+    sources: tuple[str, ...]
+    """Parts that classifiers are trained on. Every other part is then a target."""
+    targets_only: tuple[str, ...]
+    strangers: str
+    """A folder of images of none of the classes."""
+    size: int = 96
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.sources + self.targets_only
+
+    @property
+    def is_field(self) -> bool:
+        return self.folder.startswith("field/")
+
+
+SUITES = (
+    Suite("solar", "field/solar", ("poly", "mono"), (), "field/pcb/board-50600"),
+    Suite(
+        "pcb",
+        "field/pcb",
+        ("boards-a", "board-12x00"),
+        ("board-13000", "board-44000", "board-50600", "board-77000", "board-9xx00"),
+        "field/solar/mono",
+    ),
+    Suite(
+        "signs",
+        "field/signs",
+        ("germany", "belgium-training"),
+        ("belgium-testing",),
+        "field/grocery/val",
+    ),
+    Suite("grocery", "field/grocery", ("train",), ("test", "val"), "pacs/photo"),
+    Suite("digits", "digits", ("mnist-train", "usps", "svhn"), ("mnist-m",), "digits/kmnist", 32),
+    Suite("cifar10", "cifar10", ("train",), ("stl10", "tiny-imagenet"), "field/grocery/val", 32),
+    Suite("pacs", "pacs", ("photo", "cartoon"), ("art_painting", "sketch"), "field/grocery/val"),
+)
+
+LOCAL_WITNESS_TOO = {
+    ("digits", "mnist-train"),
+    ("digits", "usps"),
+    ("pcb", "boards-a"),
+    ("signs", "germany"),
+    ("pacs", "photo"),
+}
+"""Sources that are also run with the local witness, which `--offline` gives."""
+
+
+def splits(images: int) -> dict[str, slice]:
+    """Returns a source's rows for the user's labels, the unshifted test, and training."""
+    labelled = min(round(LABELLED_SHARE * images), MAX_HELD_OUT)
+    held_out = labelled + min(round(TEST_SHARE * images), MAX_HELD_OUT)
+    return {
+        "labelled": slice(labelled),
+        "test": slice(labelled, held_out),
+        "training": slice(held_out, images),
+    }

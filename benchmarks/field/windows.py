@@ -1,0 +1,75 @@
+"""Draws a run's windows under each condition."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.field.images import STRANGERS_SET
+from benchmarks.field.runs import Run
+from monitor.imaging.foreign import FOREIGN
+from monitor.inference.signals import NO_CLASS, Labelled
+
+SIZE, SMALL_SIZE, CONCENTRATION = 500, 100, 0.3
+REPEATS = 4
+
+UNSHIFTED, UNSHIFTED_SKEWED = "unshifted", "unshifted, skewed"
+TARGET, SKEWED, MIXED, SMALL = "target", "target, skewed", "two domains", "target, 100 images"
+WITHHELD, STRANGERS = "a third withheld classes", "a third strangers"
+SYNTHETIC, NONE = "synthetic shift", "no class"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One window, and what it was drawn from."""
+
+    condition: str
+    data: str
+    images: Labelled
+
+
+def cases(run: Run, seed: int) -> Iterator[Case]:
+    random = np.random.default_rng([seed, *run.name.encode()])
+
+    def some(images: Labelled, count: int = SIZE) -> Labelled:
+        return images.take(random.permutation(len(images))[:count])
+
+    def skewed(images: Labelled) -> Labelled:
+        """Repeats images only where a class has too few to fill its share."""
+        classes = [np.flatnonzero(images.labels == label) for label in np.unique(images.labels)]
+        counts = random.multinomial(SIZE, random.dirichlet([CONCENTRATION] * len(classes)))
+        pairs = zip(classes, counts, strict=True)
+        return images.take(np.concatenate([np.resize(random.permutation(x), n) for x, n in pairs]))
+
+    def blend(first: Labelled, second: Labelled, share: float) -> Labelled:
+        size = min(SIZE, len(first) / (1 - share), len(second) / share)
+        parts = [some(first, round(size * (1 - share))), some(second, round(size * share))]
+        return Labelled.join(parts)
+
+    test = run.split("test")
+    if run.known:
+        known, withheld = (
+            test.take(np.flatnonzero(rows))
+            for rows in (test.labels != NO_CLASS, test.labels == NO_CLASS)
+        )
+        for _ in range(REPEATS):
+            yield Case(WITHHELD, "test", blend(known, withheld, 1 / 3))
+        return
+    strangers = run.scored(STRANGERS_SET)
+    yield Case(NONE, STRANGERS_SET, strangers)
+    for _ in range(2):
+        yield Case(UNSHIFTED, "test", some(test))
+        yield Case(STRANGERS, "test", blend(test, strangers, 1 / 3))
+    for _ in range(REPEATS):
+        yield Case(UNSHIFTED_SKEWED, "test", skewed(test))
+    for name in run.targets:
+        target = run.scored(name)
+        yield Case(SMALL, name, some(target, SMALL_SIZE))
+        for _ in range(2):
+            yield Case(TARGET, name, some(target))
+            yield Case(SKEWED, name, skewed(target))
+            yield Case(MIXED, name, blend(test, target, random.uniform(0.1, 0.8)))
+    for pool in run.calibration_sets.pools:
+        yield Case(
+            NONE if pool.families[0] in FOREIGN else SYNTHETIC, pool.families[0], pool.images
+        )
