@@ -42,7 +42,7 @@ def main(data: Path, work: Path, seed: int, ship: bool, ablate: bool) -> None:
             errors = list(pool.map(partial(error_without, data, work, seed), ["", *names]))
             click.echo(ablation_table(names, errors))
             return
-    fitting = Fitting(records, all_names(records[0]))
+    fitting = Fitting(records)
     whole = fitting.mixer()
     if ship:
         Path(str(SHIPPED)).write_text(whole.model_dump_json() + "\n")

@@ -1,7 +1,7 @@
 """Fits the mixer on the benchmark's windows, and its error on suites that it has not seen."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -17,20 +17,21 @@ from monitor.estimators.fused.mixer import Mixer, Names, Stacked, weigh
 from monitor.estimators.fused.opinions import LISTED_CLASSES
 from monitor.estimators.interval import COVERAGE, Z
 
-MEMBERS, HIDDEN, STEPS = 4, 6, 300
+MEMBERS, HIDDEN, STEPS = 3, 12, 800
 WINDOWS_A_STEP, IMAGES_A_STEP, IMAGES_KEPT = 48, 64, 256
 WINDOW_LOSS = 5
 """The weight of the error in a window's accuracy, beside that of each image's log loss."""
 SHARES = {
     windows.TARGET: 3,
-    windows.SKEWED: 1,
+    windows.SKEWED: 2,
+    windows.EASY: 2,
     windows.MIXED: 1,
     windows.SMALL: 0.5,
     windows.SYNTHETIC: 2,
     windows.UNSHIFTED: 2,
     windows.UNSHIFTED_SKEWED: 1,
     windows.STRANGERS: 0.3,
-    windows.NONE: 0.25,
+    windows.NONE: 0.15,
     # Learning from these makes the mixer take a new domain's images for unknown classes.
     windows.WITHHELD: 0,
 }
@@ -38,9 +39,9 @@ SHARES = {
 REAL_SHIFTS = (windows.TARGET, windows.SKEWED, windows.MIXED)
 
 
-def all_names(record: Record, without: Collection[str] = ()) -> Names:
+def all_names(record: Record) -> Names:
     groups = {kind: vars(record.inputs)[kind] for kind in Names.model_fields}
-    return Names(**{kind: [x for x in each if x not in without] for kind, each in groups.items()})
+    return Names(**{kind: list(each) for kind, each in groups.items()})
 
 
 def predict(mixer: Mixer, record: Record) -> Prediction:
@@ -50,8 +51,11 @@ def predict(mixer: Mixer, record: Record) -> Prediction:
 class Fitting:
     """Fits mixers on all suites but those that are left out."""
 
-    def __init__(self, records: Sequence[Record], names: Names, members: int = MEMBERS) -> None:
-        self._records, self._names, self._members = records, names, members
+    def __init__(
+        self, records: Sequence[Record], members: int = MEMBERS, steps: int = STEPS
+    ) -> None:
+        self._records, self._members, self._steps = records, members, steps
+        self._names = names = all_names(records[0])
         self.suites = list(dict.fromkeys(record.suite for record in records))
         torch.manual_seed(0)
         samples = [_sampled(record, names) for record in records]
@@ -89,8 +93,8 @@ class Fitting:
             {"params": [hidden.bias, output.bias, shift], "weight_decay": 0},
         ]
         optimiser = torch.optim.AdamW(groups, 0.02)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.02, STEPS)
-        for _ in range(STEPS):
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.02, self._steps)
+        for _ in range(self._steps):
             chosen = torch.multinomial(chances, WINDOWS_A_STEP, replacement=True)
             first = int(torch.randint(IMAGES_KEPT - IMAGES_A_STEP, ()))
             rows = slice(first, first + IMAGES_A_STEP)

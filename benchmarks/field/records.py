@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from benchmarks.field.runs import Run
 from benchmarks.field.windows import TARGET, cases
 from monitor.calibration.trials import draw_trials
-from monitor.estimators.fused.junk import Junk
 from monitor.estimators.fused.opinions import Inputs, Opinions
 from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.top1 import Matcher
@@ -43,10 +42,9 @@ def records_of(run: Run, seed: int) -> list[Record]:
     match = Matcher.of(sets.bank.signals, sets.clean.signals)
     reference = sets.reference(match)
     opinions, baselines = Opinions.fit(reference), {}
-    trials = list(draw_trials(sets, match, np.random.default_rng(seed)))
-    junk = Junk.fit(trials)
     # The baselines use no witness, so a second kind of witness would only repeat them.
     if not run.local and not run.known:
+        trials = list(draw_trials(sets, match, np.random.default_rng(seed)))
         for name, kind in ESTIMATORS.items():
             if not kind.needs_witness and not kind.needs_rotations:
                 prepared = kind.prepare(reference)
@@ -60,9 +58,7 @@ def records_of(run: Run, seed: int) -> list[Record]:
                 *(model.images.suite.name, model.source, model.kind.name, run.local),
                 *(case.condition, case.data, opinions.accuracy, opinions.labelled_images),
                 frame_of=evidence.frame_of,
-                in_range=not (
-                    evidence.mostly_blank or (junk and junk.fills(evidence.signals.witness))
-                ),
+                in_range=not evidence.shows_nothing,
                 inputs=opinions(evidence),
                 labels=case.images.labels,
                 baselines={name: each(evidence).accuracy for name, each in asked.items()},

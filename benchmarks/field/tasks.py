@@ -6,8 +6,10 @@ from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
+import torch
+
 from benchmarks.accuracy.report import markdown
-from benchmarks.field.fitting import Fitting, all_names
+from benchmarks.field.fitting import Fitting
 from benchmarks.field.images import Images
 from benchmarks.field.records import Record, records_of
 from benchmarks.field.report import Judged
@@ -15,7 +17,7 @@ from benchmarks.field.runs import runs_of
 from benchmarks.field.suites import SUITES
 from benchmarks.field.windows import TARGET
 
-ABLATION_MEMBERS = 2
+ABLATION_MEMBERS, ABLATION_STEPS = 1, 300
 
 
 def source_records(seed: int, images: Images, source: str) -> list[Record]:
@@ -36,7 +38,14 @@ def prepare(seed: int, images: Images, source: str) -> None:
 def error_without(data: Path, work: Path, seed: int, name: str) -> float:
     """Returns the mean error on real targets, with suites left out, when one input is missing."""
     records = load_records(data, work, seed)
-    fitting = Fitting(records, all_names(records[0], without=[name]), ABLATION_MEMBERS)
+    # Set to zero and not dropped, so that every fit starts from the same random weights.
+    for inputs in (record.inputs for record in records):
+        for group in (inputs.of_classes, inputs.of_images):
+            if name in group:
+                group[name] = torch.zeros_like(group[name])
+        if name in inputs.of_window:
+            inputs.of_window[name] = 0
+    fitting = Fitting(records, ABLATION_MEMBERS, ABLATION_STEPS)
     judged = [
         Judged.by(fitting.without_doubt(frozenset([record.suite])), record)
         for record in records

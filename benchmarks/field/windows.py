@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from benchmarks.field.images import STRANGERS_SET
 from benchmarks.field.runs import Run
@@ -15,6 +16,7 @@ REPEATS = 4
 
 UNSHIFTED, UNSHIFTED_SKEWED = "unshifted", "unshifted, skewed"
 TARGET, SKEWED, MIXED, SMALL = "target", "target, skewed", "two domains", "target, 100 images"
+EASY = "target, clearest images, skewed"
 WITHHELD, STRANGERS = "a third withheld classes", "a third strangers"
 SYNTHETIC, NONE = "synthetic shift", "no class"
 
@@ -34,10 +36,10 @@ def cases(run: Run, seed: int) -> Iterator[Case]:
     def some(images: Labelled, count: int = SIZE) -> Labelled:
         return images.take(random.permutation(len(images))[:count])
 
-    def skewed(images: Labelled) -> Labelled:
+    def skewed(images: Labelled, size: int = SIZE) -> Labelled:
         """Repeats images only where a class has too few to fill its share."""
         classes = [np.flatnonzero(images.labels == label) for label in np.unique(images.labels)]
-        counts = random.multinomial(SIZE, random.dirichlet([CONCENTRATION] * len(classes)))
+        counts = random.multinomial(size, random.dirichlet([CONCENTRATION] * len(classes)))
         pairs = zip(classes, counts, strict=True)
         return images.take(np.concatenate([np.resize(random.permutation(x), n) for x, n in pairs]))
 
@@ -73,3 +75,9 @@ def cases(run: Run, seed: int) -> Iterator[Case]:
         yield Case(
             NONE if pool.families[0] in FOREIGN else SYNTHETIC, pool.families[0], pool.images
         )
+    # Few of the real pairs are a new domain on which the classifier still does well.
+    for name in run.targets:
+        target = run.scored(name)
+        confidence = softmax(target.signals.logits, axis=1).max(1)
+        clearest = target.take(np.argsort(-confidence)[: len(target) // 3])
+        yield Case(EASY, name, skewed(clearest, len(clearest)))

@@ -138,7 +138,7 @@ class Estimator(BaseModel):
 
     def __call__(self, evidence: Evidence) -> Prediction:
         prediction = self.predict(self.describe(evidence), evidence)
-        return replace(prediction, in_range=False) if evidence.mostly_blank else prediction
+        return replace(prediction, in_range=False) if evidence.shows_nothing else prediction
 
 
 def sampled(accuracy: float, evidence: Evidence) -> Prediction:

@@ -17,6 +17,8 @@ CONTRAST_FLOOR = 4.5 / 255
 # The length of a sketch whose cells vary by 1.5 grey levels: a covered lens.
 BLANK_LENGTH = 0.25
 MAX_DISTANCE = 0.45
+# The correlation of neighbouring cells is 0 in static, and 0.3 to 0.6 in pictures.
+STATIC_SMOOTHNESS = 0.1
 # Bounds the cost for very large windows; a frame is compared with this many distinct ones.
 MAX_REMEMBERED = 1024
 CHUNK = 256
@@ -54,6 +56,20 @@ def repeat_distance(reference: Floats) -> float:
 def blank_length(reference: Floats) -> float:
     """Return the sketch length under which a frame is blank: less if the reference is plain."""
     return min(BLANK_LENGTH, float(np.quantile(np.linalg.norm(reference, axis=1), 0.01)) / 2)
+
+
+def is_static(sketches: Floats, reference: Floats) -> bool:
+    """Whether most frames are noise. Reference images of a fine texture lower the bar."""
+    bar = min(STATIC_SMOOTHNESS, _smoothness(reference) - 2 * STATIC_SMOOTHNESS)
+    return _smoothness(sketches) < bar
+
+
+def _smoothness(sketches: Floats) -> float:
+    """Return the median correlation between neighbouring cells."""
+    cells = sketches.reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
+    down = (cells[:, 1:] * cells[:, :-1]).sum((1, 2))
+    across = (cells[:, :, 1:] * cells[:, :, :-1]).sum((1, 2))
+    return float(np.median((down + across) / (2 * np.square(cells).sum((1, 2)) + 1e-9)))
 
 
 def find_originals(sketches: Floats, distance: float) -> NDArray[np.intp]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from monitor.inference.repeats import (
     blank_length,
     find_originals,
+    is_static,
     repeat_distance,
     squared_distances,
 )
@@ -31,6 +32,7 @@ class Evidence:
     frame_of: NDArray[np.intp]
     """Numbers the distinct frames from 0; near-identical images share a number."""
     blank: NDArray[np.bool_]
+    static: bool = False
 
     @property
     def distinct(self) -> int:
@@ -46,8 +48,9 @@ class Evidence:
         return float(self.hits.mean())
 
     @property
-    def mostly_blank(self) -> bool:
-        return bool(self.blank.mean() > 0.5)
+    def shows_nothing(self) -> bool:
+        """Whether most of the images are blank frames, or static."""
+        return self.static or bool(self.blank.mean() > 0.5)
 
     def take(self, rows: NDArray[np.intp]) -> "Evidence":
         _, frame_of = np.unique(self.frame_of[rows], return_inverse=True)
@@ -87,7 +90,8 @@ class Matcher:
             hits[order[members]] = self._hits(
                 signals.take(order[members]), frame_of[members] - start, self._group(frames, start)
             )
-        return Evidence(signals, hits, frame_of[np.argsort(order)], blank)
+        static = is_static(signals.sketches, self.negatives.sketches)
+        return Evidence(signals, hits, frame_of[np.argsort(order)], blank, static)
 
     def _group(self, frames: Signals, start: int) -> Signals:
         """Return the group from `start`, filled up from the first frames, then the negatives."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from monitor.common.errors import MonitorError
 from monitor.datasets.decoded import Dataset
 from monitor.imaging.ops import to_images
 from monitor.models.pretrained import fetch_weights
-from monitor.models.witness import ENCODER, Witness
+from monitor.models.witness import ENCODER, Witness, WitnessSpec
 from tests.helpers import unavailable
 
 CPU = torch.device("cpu")
@@ -60,3 +62,17 @@ def test_with_no_network_the_witness_is_local(photos, monkeypatch, caplog, offli
     monkeypatch.setattr(witnesses, "fetch_weights", no_network)
     assert witnesses.build_witness(*photos, CPU, offline=offline).spec.kind == "local"
     assert len(attempts) == caplog.text.count("trained locally") == downloads
+
+
+def test_a_witness_that_never_finds_the_rare_class_scores_one_half():
+    random = np.random.default_rng(0)
+    labels = (np.arange(600) % 50 == 0).astype(int)
+    blind = Dataset(labels, np.arange(600), np.zeros((600, 16, 16, 3), np.uint8), np.arange(600))
+    seeing = replace(blind, store=random.integers(255, size=blind.store.shape, dtype=np.uint8))
+    seeing.store[labels == 1, :8] = 0
+    witness = Witness(WitnessSpec(kind="local", size=16)).eval()
+    sample = witnesses._sample(seeing)
+    assert (len(sample), sample.labels.sum()) == (witnesses.SAMPLE, 12)
+    on_blind, on_seeing = witnesses._balanced_accuracies(witness, sample, [blind, seeing], CPU)
+    assert on_blind == 0.5
+    assert on_seeing > 0.9

@@ -140,4 +140,4 @@ def test_the_shipped_mixer_is_small_and_uses_every_input(reference, random):
     inputs = Fused.prepare(reference).opinions(evidence(simulate(random, 100)))
     for kind, names in Mixer.shipped().names:
         assert names == list(getattr(inputs, kind))
-    assert len(SHIPPED.read_bytes()) < 12_000
+    assert len(SHIPPED.read_bytes()) < 16_000

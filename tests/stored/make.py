@@ -103,7 +103,7 @@ def make_database(work):
         daemon.wait_until_serving()
         daemon.post("/api/v1/streams/posted/images?id=waiting", content=picture(0))
         daemon.wait_for_scored(120, stream="s")
-        daemon.wait_for_metric("alert_firing", 1, rule="out_of_range", stream="s")
+        daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop", stream="s")
     finally:
         daemon.stop()
     monitor("backfill", "--stream", "s", "incoming", cwd=work)

@@ -15,6 +15,7 @@ from monitor.bundle.bundle import load_bundle, save_bundle
 from monitor.bundle.folder import FORMAT_VERSION, read_folder
 from monitor.common.errors import MonitorError
 from monitor.config.settings import StreamSettings, WindowSettings
+from monitor.estimators.fused import mixer
 from monitor.sources.files import list_images
 from monitor.windows.scorer import Scorer
 from monitor.windows.windower import split_into_windows
@@ -153,3 +154,28 @@ def test_a_newer_database_is_refused_untouched(tmp_path):
     before = files_in(tmp_path)
     assert "schema 9999" in refusal("status", "--db", path)
     assert files_in(tmp_path) == before
+
+
+def test_a_bundle_of_format_1_is_saved_again_with_the_same_answers(tmp_path, incoming):
+    unpack_bundles(1, tmp_path)
+    write_production(incoming)
+    before = files_in(tmp_path / "trained")
+    migrated = load_bundle(tmp_path / "trained")
+    save_bundle(tmp_path / "again", migrated.classifier, migrated.calibration)
+    assert files_in(tmp_path / "trained") == before
+    assert estimate_of(load_bundle(tmp_path / "again"), incoming) == estimate_of(migrated, incoming)
+
+
+def test_a_bundle_keeps_its_answers_when_another_mixer_is_shipped(tmp_path, incoming, monkeypatch):
+    unpack_bundles(2, tmp_path)
+    write_production(incoming)
+    before = estimate_of(load_bundle(tmp_path / "trained"), incoming)
+    monkeypatch.setattr(mixer, "SHIPPED", tmp_path / "no such file")
+    assert estimate_of(load_bundle(tmp_path / "trained"), incoming) == before
+
+
+def estimate_of(bundle, folder):
+    scorer = Scorer(bundle, precision="fp32")
+    (window,) = split_into_windows(scorer.measure(list_images([folder])), WindowSettings())
+    result = scorer.score(window).result
+    return result.estimated_accuracy, result.lower, result.upper

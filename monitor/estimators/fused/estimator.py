@@ -1,14 +1,11 @@
 """The fused estimator: a posterior over each image's true class, and the accuracy that it gives."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.estimators.base import Array, Estimator, Prediction, Reference, Trial
-from monitor.estimators.fused.junk import Junk
+from monitor.estimators.base import Array, Estimator, Prediction, Reference
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.fused.opinions import Inputs, Opinions
 from monitor.estimators.posterior import Posterior
@@ -27,7 +24,6 @@ class Fused(Estimator):
 
     opinions: Opinions
     mixer: Mixer
-    junk: Junk | None = None
 
     @classmethod
     def prepare(cls, reference: Reference) -> Self:
@@ -37,16 +33,11 @@ class Fused(Estimator):
         """The mixer is not fitted on calibration's windows, so they need no description."""
         return np.empty(0)
 
-    def fitted(self, descriptions: Sequence[Array], trials: Sequence[Trial]) -> Self:
-        return self.model_copy(update={"junk": Junk.fit(trials)})
-
     def predict(self, description: Array, evidence: Evidence) -> Prediction:
         order = np.argsort(evidence.signals.hashes, stable=True)
         parts = np.array_split(order, -(-len(order) // MAX_AT_ONCE))
         inputs = [self.opinions(evidence.take(rows)) for rows in parts]
-        prediction = predicted(self.mixer, inputs, np.argsort(order), evidence.frame_of)
-        junk = self.junk and self.junk.fills(evidence.signals.witness)
-        return replace(prediction, in_range=not junk)
+        return predicted(self.mixer, inputs, np.argsort(order), evidence.frame_of)
 
 
 def predicted(mixer: Mixer, parts: list[Inputs], order: Array, frame_of: Array) -> Prediction:
