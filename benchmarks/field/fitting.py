@@ -17,7 +17,7 @@ from monitor.estimators.fused.mixer import Mixer, Names, Stacked, weigh
 from monitor.estimators.fused.opinions import LISTED_CLASSES
 from monitor.estimators.interval import COVERAGE, Z
 
-MEMBERS, HIDDEN, STEPS = 3, 12, 800
+MEMBERS, HIDDEN, STEPS = 3, 10, 500
 WINDOWS_A_STEP, IMAGES_A_STEP, IMAGES_KEPT = 48, 64, 256
 WINDOW_LOSS = 5
 """The weight of the error in a window's accuracy, beside that of each image's log loss."""
