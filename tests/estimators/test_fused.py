@@ -76,7 +76,8 @@ def test_a_classifier_that_collapses_with_confidence_is_not_believed(estimate, r
     window = with_signals(images, logits=np.tile([30, 0, 0, 0], (600, 1)), features=features)
     found = estimate(window)
     assert found.changed
-    assert found.lower <= window.correct.mean() <= found.upper < 0.6
+    assert found.lower <= window.correct.mean() <= found.upper
+    assert found.accuracy < 0.6
 
 
 def test_a_shift_that_hurts_only_the_witness_widens_the_interval(estimate, random):

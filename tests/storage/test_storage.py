@@ -134,7 +134,8 @@ def test_alert_states_and_notifications_come_back(database, stream):
         alerting.save_states(connection, stream, states)
         alerting.enqueue(connection, stream, "log", {"text": "é"})
         assert alerting.load_states(connection, stream) == states
-        assert alerting.oldest_pending(connection, [stream.id], "log").payload == {"text": "é"}
+        pending = alerting.oldest_pending(connection, [stream.id], "log")
+        assert pending.payload == {"text": "é", "severity": "critical"}
 
 
 def test_a_history_has_one_writer_at_a_time(db, database, stream):
