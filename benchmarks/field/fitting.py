@@ -70,7 +70,7 @@ class Fitting:
             for record in self._records
             if record.suite not in left_out and record.condition in REAL_SHIFTS
         ]
-        return self.without_doubt(left_out).model_copy(update={"doubt": _fit_doubt(seen)})
+        return self.without_doubt(left_out).model_copy(update=_fit_doubt(seen))
 
     def _without_doubt(self, left_out: frozenset[str]) -> Mixer:
         chances = _shares(self._records) * torch.tensor(
@@ -139,7 +139,7 @@ def _shares(records: Sequence[Record]) -> Tensor:
     return torch.tensor([SHARES[x.condition] / counts[x.suite, x.condition] for x in records])
 
 
-def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:
+def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> dict[str, object]:
     """A quantile regression of the absolute error on the signs of doubt."""
     rows = []
     for record, mixer in seen:
@@ -154,4 +154,6 @@ def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:
         return float(shares @ np.maximum(COVERAGE * missed, (COVERAGE - 1) * missed))
 
     start = np.array([-2.0] + [0.1] * (signs.shape[1] - 1))
-    return [round(float(each), 3) for each in minimize(pinball, start, method="Nelder-Mead").x]
+    doubt = minimize(pinball, start, method="Nelder-Mead").x
+    most = np.quantile(errors, (1 + COVERAGE) / 2, weights=shares, method="inverted_cdf")
+    return {"doubt": doubt.round(3).tolist(), "most_doubt": round(float(most), 3)}

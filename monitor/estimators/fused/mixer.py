@@ -98,6 +98,8 @@ class Mixer(BaseModel):
     """Each member's weights, in the order that `weigh` takes them."""
     doubt: list[float] = []
     """A weight for each sign of doubt. They were fitted on suites that the members had not seen."""
+    most_doubt: float = 1
+    """An error that few of those windows exceeded. It bounds a regression that extrapolates."""
 
     @classmethod
     def shipped(cls) -> Self:
@@ -124,4 +126,5 @@ class Mixer(BaseModel):
 
     def own_error(self, mixed: Mixed) -> float:
         """Returns the 90% half-width of the mixer's own error, without sampling noise."""
-        return mixed.change * float((mixed.signs_of_doubt @ torch.tensor(self.doubt)).exp())
+        doubt = float((mixed.signs_of_doubt @ torch.tensor(self.doubt)).exp())
+        return mixed.change * min(doubt, self.most_doubt)
