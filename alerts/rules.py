@@ -105,7 +105,9 @@ class AccuracyDrop:
         if not seen.window:
             return None
         reference = seen.window.reference_accuracy
-        return _judge_accuracy(seen, "the reference", reference, self.drop, reference)
+        # An interval that only just misses the reference fits a harmless drop of a point or two.
+        sure_under = reference - self.drop / 2
+        return _judge_accuracy(seen, "the reference", reference, self.drop, sure_under)
 
 
 def _judge_accuracy(

@@ -34,7 +34,7 @@ from monitor.windows.window import Measured, Window
 
 SIZE, HEALTHY_WITHIN, DROP, CONCENTRATION = 500, 0.03, 0.10, 0.3
 HEALTHY_WINDOWS, DROP_TRIALS, FAULT_TRIALS, LABEL_TRIALS, LABELS = 334, 100, 20, 2000, 50
-"""Of each kind, for each of the three calibrations."""
+"""Of each kind, for each calibration."""
 POLICY = policy_for(StreamSettings())
 Z_90 = NormalDist().inv_cdf(0.95)
 
@@ -149,13 +149,14 @@ def label_trials(bench: Bench, images: Labelled) -> list[list[float]]:
 @click.argument("work", type=click.Path(path_type=Path))
 @click.option("--suite", "chosen", multiple=True, type=click.Choice([each.name for each in SUITES]))
 @click.option("--seed", default=0, show_default=True, help="For drawing windows and samples.")
-def main(data: Path, work: Path, chosen: tuple[str, ...], seed: int) -> None:
+@click.option("--quick", is_flag=True, help="One calibration of each model, and not three.")
+def main(data: Path, work: Path, chosen: tuple[str, ...], seed: int, quick: bool) -> None:
     work.mkdir(parents=True, exist_ok=True)
     alerts: Counter[tuple[str, str, bool]] = Counter()
     labelled: dict[str, list[list[float]]] = {}
     for suite in (each for each in SUITES if each.name in chosen or not chosen):
         stages = Stages(suite, data, work, pick_device())
-        for run in SEEDS:
+        for run in SEEDS[:1] if quick else SEEDS:
             calibration_sets = stages.calibration_sets(run)
             scorer = Scorer(Bundle("", stages.classifier, calibrate(calibration_sets, run.seed)))
             random = np.random.default_rng([seed, run.seed])

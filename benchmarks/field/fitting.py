@@ -13,11 +13,11 @@ from benchmarks.field import windows
 from benchmarks.field.records import Record
 from monitor.estimators.base import Prediction
 from monitor.estimators.fused.estimator import predicted
-from monitor.estimators.fused.mixer import Mixer, Names, Stacked, weigh
+from monitor.estimators.fused.mixer import SIGNS_OF_DOUBT, Mixer, Names, Stacked, half_width, weigh
 from monitor.estimators.fused.opinions import LISTED_CLASSES
 from monitor.estimators.interval import COVERAGE, Z
 
-MEMBERS, HIDDEN, STEPS = 3, 10, 500
+MEMBERS, HIDDEN, STEPS = 5, 10, 600
 WINDOWS_A_STEP, IMAGES_A_STEP, IMAGES_KEPT = 48, 64, 256
 WINDOW_LOSS = 5
 """The weight of the error in a window's accuracy, beside that of each image's log loss."""
@@ -32,8 +32,8 @@ SHARES = {
     windows.UNSHIFTED_SKEWED: 1,
     windows.STRANGERS: 0.3,
     windows.NONE: 0.15,
-    # Learning from these makes the mixer take a new domain's images for unknown classes.
-    windows.WITHHELD: 0,
+    # More of these makes the mixer take a new domain's images for unknown classes.
+    windows.WITHHELD: 0.15,
 }
 """How often each condition is drawn. Every suite is drawn equally often."""
 REAL_SHIFTS = (windows.TARGET, windows.SKEWED, windows.MIXED)
@@ -70,7 +70,7 @@ class Fitting:
             for record in self._records
             if record.suite not in left_out and record.condition in REAL_SHIFTS
         ]
-        return self.without_doubt(left_out).model_copy(update=_fit_doubt(seen))
+        return self.without_doubt(left_out).model_copy(update={"doubt": _fit_doubt(seen)})
 
     def _without_doubt(self, left_out: frozenset[str]) -> Mixer:
         chances = _shares(self._records) * torch.tensor(
@@ -78,18 +78,18 @@ class Fitting:
         )
         members = [self._member(chances, seed) for seed in range(self._members)]
         rounded = [[each.double().round(decimals=3).tolist() for each in one] for one in members]
-        return Mixer(names=self._names, members=rounded, doubt=[0.0] * 3)
+        return Mixer(names=self._names, members=rounded, doubt=[0.0] * SIGNS_OF_DOUBT)
 
     def _member(self, chances: Tensor, seed: int) -> list[Tensor]:
         torch.manual_seed(seed)
         hidden = nn.Linear(self._windows.of_images.shape[-1], HIDDEN)
         output = nn.Linear(HIDDEN, len(self._names.of_classes) + 2)
         output.weight.data *= 0.1
-        output.bias.data[:-2], output.bias.data[-2:] = 0.3, 0
+        output.bias.data[:-2], output.bias.data[-2:] = 0.6, 0
         shift = torch.full(self._windows.shifts.shape[-1:], 3.0, requires_grad=True)
         weights = [hidden.weight, hidden.bias, output.weight, output.bias, shift]
         groups = [
-            {"params": [hidden.weight, output.weight], "weight_decay": 0.1},
+            {"params": [hidden.weight, output.weight], "weight_decay": 0.05},
             {"params": [hidden.bias, output.bias, shift], "weight_decay": 0},
         ]
         optimiser = torch.optim.AdamW(groups, 0.02)
@@ -139,21 +139,19 @@ def _shares(records: Sequence[Record]) -> Tensor:
     return torch.tensor([SHARES[x.condition] / counts[x.suite, x.condition] for x in records])
 
 
-def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> dict[str, object]:
+def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:
     """A quantile regression of the absolute error on the signs of doubt."""
     rows = []
     for record, mixer in seen:
         mixed, prediction = mixer(record.inputs), predict(mixer, record)
         error, noise = abs(prediction.accuracy - record.truth), Z * prediction.variance**0.5
         rows.append([error, noise, mixed.change, *mixed.signs_of_doubt.tolist()])
-    (errors, noises, changes), signs = np.array(rows).T[:3], np.array(rows)[:, 3:]
-    shares = _shares([record for record, _ in seen]).numpy()
+    table, shares = torch.tensor(rows).double(), _shares([record for record, _ in seen]).double()
+    (errors, noises, changes), signs = table.T[:3], table[:, 3:]
 
     def pinball(weights: np.ndarray) -> float:
-        missed = errors - np.hypot(changes * np.exp(signs @ weights), noises)
-        return float(shares @ np.maximum(COVERAGE * missed, (COVERAGE - 1) * missed))
+        missed = errors - half_width(changes, signs, torch.from_numpy(weights)).hypot(noises)
+        return float(shares @ torch.maximum(COVERAGE * missed, (COVERAGE - 1) * missed))
 
-    start = np.array([-2.0] + [0.1] * (signs.shape[1] - 1))
-    doubt = minimize(pinball, start, method="Nelder-Mead").x
-    most = np.quantile(errors, (1 + COVERAGE) / 2, weights=shares, method="inverted_cdf")
-    return {"doubt": doubt.round(3).tolist(), "most_doubt": round(float(most), 3)}
+    best = minimize(pinball, np.ones(SIGNS_OF_DOUBT), method="Powell", tol=1e-6)
+    return [round(float(each), 3) for each in best.x]

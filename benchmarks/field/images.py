@@ -13,7 +13,7 @@ from filelock import FileLock
 from benchmarks.field.suites import MAX_SOURCE, MAX_TARGET, Suite, splits
 from monitor.calibration.presets import Preset, Shift
 from monitor.datasets.decoded import Dataset, load_dataset
-from monitor.datasets.labelled import list_labelled
+from monitor.datasets.labelled import LabelledFiles, list_labelled
 from monitor.imaging.foreign import FOREIGN
 from monitor.imaging.ops import to_images, to_pixels
 from monitor.imaging.preprocessing import Preprocessing
@@ -52,6 +52,8 @@ class Images:
 
     @property
     def classes(self) -> list[str]:
+        if self.suite.members:
+            return list(self.suite.members[self.suite.parts[0]])
         first = self.data / self.suite.folder / self.suite.parts[0]
         return sorted(path.name for path in first.iterdir())
 
@@ -66,13 +68,25 @@ class Images:
         if name.endswith(SYNTHETIC):
             return _synthetic(self.split(name.removesuffix(SYNTHETIC), "test"))
         if name == STRANGERS_SET:
-            strangers = self._load(self.suite.strangers, None, STRANGERS)
+            strangers = self._load(list_labelled(self.data / self.suite.strangers), STRANGERS)
             return replace(strangers, labels=np.full(len(strangers), NO_CLASS))
         most = MAX_SOURCE if name in self.suite.sources else MAX_TARGET
-        return self._load(f"{self.suite.folder}/{name}", self.classes, most)
+        return self._load(self._files(name), most)
 
-    def _load(self, folder: str, classes: list[str] | None, most: int) -> Dataset:
-        files = list_labelled(self.data / folder, classes)
+    def _files(self, part: str) -> LabelledFiles:
+        if not self.suite.members:
+            return list_labelled(self.data / self.suite.folder / part, self.classes)
+        files = list_labelled(self.data / self.suite.folder)
+        label_of = {
+            files.classes.index(kind): label
+            for label, kinds in enumerate(self.suite.members[part].values())
+            for kind in kinds
+        }
+        rows = [row for row, kind in enumerate(files.labels) if kind in label_of]
+        items, labels = [files.items[i] for i in rows], [label_of[files.labels[i]] for i in rows]
+        return replace(files, classes=self.classes, items=items, labels=labels)
+
+    def _load(self, files: LabelledFiles, most: int) -> Dataset:
         rows = np.random.default_rng(0).permutation(len(files.items))[:most]
         items, labels = [files.items[i] for i in rows], [files.labels[i] for i in rows]
         data = load_dataset(

@@ -18,6 +18,7 @@ class Record:
     """One window: where it is from, the mixer's inputs, and the truth."""
 
     suite: str
+    """The family of suites, which is what is left out."""
     source: str
     classifier: str
     local: bool
@@ -31,6 +32,10 @@ class Record:
     labels: NDArray[np.int64]
     baselines: dict[str, float]
     """Their estimates, for a plain window of a real target."""
+
+    @property
+    def pair(self) -> tuple[str, ...]:
+        return self.source, self.classifier, self.data
 
     @property
     def truth(self) -> float:
@@ -50,12 +55,12 @@ def records_of(run: Run, seed: int) -> list[Record]:
                 prepared = kind.prepare(reference)
                 descriptions = [prepared.describe(trial.evidence) for trial in trials]
                 baselines[name] = prepared.fitted(descriptions, trials)
-    records = []
+    records, suite = [], model.images.suite
     for case in cases(run, seed):
         evidence, asked = match(case.images.signals), baselines if case.condition == TARGET else {}
         records.append(
             Record(
-                *(model.images.suite.name, model.source, model.kind.name, run.local),
+                *(suite.family, f"{suite.name}/{model.source}", model.kind.name, run.local),
                 *(case.condition, case.data, opinions.accuracy, opinions.labelled_images),
                 frame_of=evidence.frame_of,
                 in_range=not evidence.shows_nothing,

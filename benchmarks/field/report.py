@@ -20,6 +20,7 @@ from monitor.estimators.base import proportion_variance
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.interval import Band, Estimate, Z
 from monitor.evaluation.assessment import Outcome
+from monitor.inference.repeats import effective_size
 from storage.records import WindowResult
 
 FIELD = {suite.name for suite in SUITES if suite.is_field}
@@ -50,7 +51,7 @@ class Judged:
             images=int(counts.sum()),
             unreadable=0,
             distinct_images=len(counts),
-            effective_images=counts.sum() ** 2 / np.sum(counts**2),
+            effective_images=effective_size(self.record.frame_of),
             estimated_accuracy=estimate.accuracy,
             lower=estimate.lower,
             upper=estimate.upper,
@@ -72,9 +73,7 @@ def real_pairs(judged: Sequence[Judged]) -> list[Judged]:
 
 def report(judged: Sequence[Judged], in_sample: Sequence[Judged]) -> Iterator[str]:
     pairs, usual = real_pairs(judged), [each for each in judged if not each.record.local]
-    count = len(
-        {(x.record.suite, x.record.source, x.record.classifier, x.record.data) for x in pairs}
-    )
+    count = len({x.record.pair for x in pairs})
     yield f"Mean absolute error on {count} real pairs"
     yield _against_baselines(pairs, real_pairs(in_sample))
     yield "By suite"
@@ -102,7 +101,7 @@ def _by(judged: Sequence[Judged], key: Callable[[Record], str]) -> str:
 
 
 def _against_baselines(pairs: Sequence[Judged], in_sample: Sequence[Judged]) -> str:
-    columns = {suite.name: {suite.name} for suite in SUITES}
+    columns = {suite.family: {suite.family} for suite in SUITES}
     columns |= {"field": FIELD, "all": set(columns)}
 
     def row(name: str, judged: Sequence[Judged], baseline: str = "") -> list[str]:
@@ -133,8 +132,7 @@ def _unshifted(judged: Sequence[Judged]) -> str:
 def _alerts(pairs: Sequence[Judged]) -> str:
     policy, by_pair = policy_for(StreamSettings()), defaultdict(list)
     for each in pairs:
-        record = each.record
-        by_pair[record.suite, record.source, record.classifier, record.data].append(each)
+        by_pair[each.record.pair].append(each)
     fired: dict[str, list[set[str]]] = {"within 3 points": [], "15 or more under": []}
     for judged in by_pair.values():
         states: States = {}

@@ -38,7 +38,6 @@ class Run:
     def targets(self) -> list[str]:
         return [part for part in self.model.images.suite.parts if part != self.model.source]
 
-    @torch.no_grad()
     def scored(self, name: str) -> Labelled:
         model, images = self.model, self.model.images
         data, head = needed(images, model.source, name), model.class_head(self.known)
@@ -46,7 +45,7 @@ class Run:
         labels = np.where(data.labels < head.out_features, data.labels, NO_CLASS)
         outputs = (head(clean), head(view), clean, *map(model.simclr_head, (clean, view)))
         arrays = [
-            *(each.numpy() for each in outputs),
+            *(each.detach().numpy() for each in outputs),
             sketches(images, name)[: len(data)],
             witness_features(images, model.source, name, local=self.local)[: len(data)],
         ]

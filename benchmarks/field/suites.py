@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from benchmarks.field.subpopulations import INDOORS, PARTS, TWENTY, WILDLIFE, Members
+
 MAX_SOURCE, MAX_TARGET = 2600, 750
 LABELLED_SHARE, TEST_SHARE, MAX_HELD_OUT = 0.35, 0.27, 600
 
@@ -18,6 +20,13 @@ class Suite:
     strangers: str
     """A folder of images of none of the classes."""
     size: int = 96
+    members: Members | None = None
+    """With these, the parts are made of one folder's classes, and are not its subfolders."""
+
+    @property
+    def family(self) -> str:
+        """Suites that share their images are left out together."""
+        return self.folder.removeprefix("field/").split("/")[0]
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -48,6 +57,10 @@ SUITES = (
     Suite("digits", "digits", ("mnist-train", "usps", "svhn"), ("mnist-m",), "digits/kmnist", 32),
     Suite("cifar10", "cifar10", ("train",), ("stl10", "tiny-imagenet"), "field/grocery/val", 32),
     Suite("pacs", "pacs", ("photo", "cartoon"), ("art_painting", "sketch"), "field/grocery/val"),
+    *(
+        Suite(name, "cifar100/train", PARTS, (), "field/signs/germany", 32, members)
+        for name, members in {"twenty": TWENTY, "indoors": INDOORS, "wildlife": WILDLIFE}.items()
+    ),
 )
 
 LOCAL_WITNESS_TOO = {

@@ -17,7 +17,7 @@ from benchmarks.field.runs import runs_of
 from benchmarks.field.suites import SUITES
 from benchmarks.field.windows import TARGET
 
-ABLATION_MEMBERS, ABLATION_STEPS = 1, 300
+ABLATION_MEMBERS, ABLATION_STEPS = 2, 400
 
 
 def source_records(seed: int, images: Images, source: str) -> list[Record]:

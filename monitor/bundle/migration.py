@@ -36,10 +36,7 @@ def from_format_1(manifest: dict[str, Any]) -> None:
     shares = fits["cot"]["estimator"]["class_shares"] + 1 / (classes * images)
     opinions = Opinions(
         temperature=bank["temperature"],
-        # The witness may have been trained on the bank, where its accuracy would be too high.
-        witness=reader("bank_witness").model_copy(
-            update={"accuracy": old["clean_witness_accuracy"]}
-        ),
+        witness=reader("bank_witness"),
         own=reader("bank_features"),
         steady=Steady(
             classifier_weight=1,

@@ -88,3 +88,8 @@ def find_originals(sketches: Floats, distance: float) -> NDArray[np.intp]:
                 original[chunk[row]] = matches[0]
         remembered = candidates[original[candidates] == candidates][-MAX_REMEMBERED:]
     return original
+
+
+def effective_size(frame_of: NDArray[np.intp]) -> float:
+    """Return how many independent images would make a mean over these frames as noisy as it is."""
+    return len(frame_of) ** 2 / float(np.sum(np.bincount(frame_of) ** 2))

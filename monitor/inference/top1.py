@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from monitor.inference.repeats import (
     blank_length,
+    effective_size,
     find_originals,
     is_static,
     repeat_distance,
@@ -40,8 +41,7 @@ class Evidence:
 
     @property
     def effective_size(self) -> float:
-        """How many independent images would make a mean over this window as noisy as it is."""
-        return len(self.frame_of) ** 2 / float(np.sum(np.bincount(self.frame_of) ** 2))
+        return effective_size(self.frame_of)
 
     @property
     def top1(self) -> float:

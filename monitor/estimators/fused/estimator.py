@@ -5,10 +5,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.estimators.base import Array, Estimator, Prediction, Reference
+from monitor.estimators.base import Array, Estimator, Prediction, Reference, proportion_variance
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.fused.opinions import Inputs, Opinions
 from monitor.estimators.posterior import Posterior
+from monitor.inference.repeats import effective_size
 from monitor.inference.top1 import Evidence
 
 MAX_AT_ONCE = 1000
@@ -45,17 +46,14 @@ def predicted(mixer: Mixer, parts: list[Inputs], order: Array, frame_of: Array) 
     mixed = list(map(mixer, parts))
     posterior = Posterior.join([each.posterior for each in mixed]).take(order)
     right = posterior.of(posterior.classes[:, 0])
-    accuracy, counts = float(right.mean()), np.bincount(frame_of)
+    accuracy = float(right.mean())
     # Repeats of a frame are right or wrong together.
-    together = np.bincount(frame_of, np.sqrt((right * (1 - right)).clip(0)))
-    of_window = (
-        np.sum(together**2) / len(right) ** 2 + (np.sum(counts**2) / len(right) ** 2) ** 2 / 2
-    )
-    noise = fmean(each.label_noise for each in parts)
-    smoothed = (accuracy + noise) / (1 + 2 * noise)
+    together = np.bincount(frame_of, np.sqrt((right * (1 - right)).clip(0))) / len(right)
+    of_window = float(np.sum(together**2)) + effective_size(frame_of) ** -2 / 2
+    of_labels = proportion_variance(accuracy, 1 / fmean(each.label_noise for each in parts))
     return Prediction(
         accuracy,
-        variance=float(of_window) + smoothed * (1 - smoothed) * noise,
+        variance=of_window + of_labels,
         posterior=posterior,
         doubt=fmean(map(mixer.own_error, mixed)),
         changed=fmean(each.change for each in mixed) > 0.5,

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from importlib.resources import files
 from typing import NamedTuple, Self
 
@@ -17,6 +18,7 @@ from monitor.estimators.posterior import Posterior
 
 SHIPPED = files(__package__) / "mixer.json"
 ABSENT = -1e4
+SIGNS_OF_DOUBT = 4
 
 
 class Names(BaseModel):
@@ -96,18 +98,20 @@ class Mixer(BaseModel):
     names: Names
     members: list[list[list[list[float]] | list[float]]]
     """Each member's weights, in the order that `weigh` takes them."""
-    doubt: list[float] = []
+    doubt: list[float]
     """A weight for each sign of doubt. They were fitted on suites that the members had not seen."""
-    most_doubt: float = 1
-    """An error that few of those windows exceeded. It bounds a regression that extrapolates."""
 
     @classmethod
     def shipped(cls) -> Self:
         return cls.model_validate_json(SHIPPED.read_bytes())
 
+    @cached_property
+    def _weights(self) -> list[list[Tensor]]:
+        return [list(map(torch.tensor, member)) for member in self.members]
+
     def __call__(self, inputs: Inputs) -> Mixed:
         window = Stacked.of(inputs, self.names)
-        answers = [weigh(list(map(torch.tensor, member)), window) for member in self.members]
+        answers = [weigh(member, window) for member in self._weights]
         shifted, change = (torch.stack(each).mean(0) for each in zip(*answers, strict=True))
         slots = window.steady.lerp(shifted, change)
         posterior = Posterior(
@@ -116,15 +120,19 @@ class Mixer(BaseModel):
             slots[:, -1].numpy(),
         )
         right = slots[:, 0]
-        accuracies = torch.tensor([right.mean(), *inputs.implied_accuracies])
         signs = [
             1.0,
             float((right * (1 - right)).mean().add(0.01).log()),
-            float(accuracies.std().add(0.01).log()),
+            float((right.mean() - inputs.confidence).abs().add(0.01).log()),
+            float(inputs.of_images["clarity"].mean()),
         ]
         return Mixed(posterior, float(change), torch.tensor(signs))
 
     def own_error(self, mixed: Mixed) -> float:
         """Returns the 90% half-width of the mixer's own error, without sampling noise."""
-        doubt = float((mixed.signs_of_doubt @ torch.tensor(self.doubt)).exp())
-        return mixed.change * min(doubt, self.most_doubt)
+        return float(half_width(mixed.change, mixed.signs_of_doubt, torch.tensor(self.doubt)))
+
+
+def half_width(change: Tensor | float, signs: Tensor, weights: Tensor) -> Tensor:
+    """It levels off at a half, which is an interval that rules nothing out."""
+    return change * (signs @ weights).sigmoid() / 2

@@ -16,7 +16,7 @@ from monitor.estimators.softmax import fit_temperature
 from monitor.inference.top1 import Evidence
 
 LISTED_CLASSES = 5
-WINDOW_NEIGHBOURS = 5
+WINDOW_NEIGHBOURS = 12
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Inputs:
     steady: Tensor
     """(n, listed): their probabilities if the window is like the labelled images."""
     shifts: Tensor
-    """(3,): how far its mean has moved in either model's features, and how novel it is."""
+    """(4,): how far its mean has moved in either model's features; its novelty and vagueness."""
     has_unlisted_classes: bool
-    implied_accuracies: list[float]
-    """The classifier's accuracy according to each of a few opinions."""
+    confidence: float
+    """The classifier's mean top probability, after temperature scaling."""
     label_noise: float
     """1 / how many labelled images the reference is worth, in this window's class mix."""
     of_classes: dict[str, Tensor]
@@ -90,68 +90,41 @@ class Opinions(BaseModel):
             return weights @ values.float() / weights.sum()
 
         seen = self.witness.means.embed(signals.witness)
-        own = self.own.means.embed(signals.features)
+        witness = self.witness.logits(seen).softmax(1)
         classifier = (torch.from_numpy(signals.logits) / self.temperature).softmax(1)
-        votes = self._votes(classifier, seen, own, weights)
-        steady, adapted = votes["steady"], votes["adapted"]
-        predicted, verdict = torch.from_numpy(signals.predicted), adapted.argmax(1)
+        steady = self.steady.at_own_mix(self.steady.at_usual_mix(classifier, witness), weights)
+        votes = {"classifier": classifier, "steady": steady}
+        votes |= self._in_new_domain(seen, self.own.means.embed(signals.features), weights)
+        predicted, verdict = torch.from_numpy(signals.predicted), votes["adapted"].argmax(1)
         claims = one_hot(predicted, classifier.shape[1]).float()
         support = sum(votes.values(), (len(votes) + 1) * claims)
         classes = support.topk(min(LISTED_CLASSES, claims.shape[1])).indices
 
-        # A classifier that has collapsed onto one class is wrong about most of that class.
         usual = torch.from_numpy(self.steady.mix)
-        claimed, found = (mean(each) + 0.1 * usual for each in (claims, adapted))
-        upheld = (mean(claims * adapted) + 0.05 * usual) / claimed
         of_classes = {name: logs(each.gather(1, classes)) / 4 + 1 for name, each in votes.items()}
-        of_classes |= {
-            "predicted": claims.gather(1, classes),
-            "adapted_share": adapted.gather(1, classes),
-            "claimed": (claimed / usual).log().clamp(max=3)[classes],
-            "found": (found / usual).log().clamp(max=3)[classes],
-            "upheld": 2 * upheld[classes] - 1,
-        }
-        novelty = self.witness.novelty(seen, steady)
+        # A classifier that has collapsed onto one class is wrong about most of that class.
+        of_classes["claimed"] = (mean(claims) / usual + 0.1).log().clamp(max=3)[classes]
+        # Signs are pooled over similar images, so that each part of a mixed window has its own.
+        novelty, neighbours = self.witness.novelty(seen, steady), _neighbours(seen, frames, weights)
         of_images = {
-            "novelty": (novelty / 2).asinh(),
-            "own_novelty": (self.own.novelty(own, steady) / 2).asinh(),
-            "hit": torch.from_numpy(evidence.hits).float(),
-            "blank": torch.from_numpy(evidence.blank).float(),
-            "best_classifier": classifier.amax(1),
-            "best_witness": votes["centred"].amax(1),
+            "novelty": (novelty / 2).asinh()[neighbours].mean(1),
+            "clarity": 2 * witness.amax(1)[neighbours].mean(1) - 1,
         }
         shifts = [
             self.witness.shift(signals.witness, steady, weights),
             self.own.shift(signals.features, steady, weights),
-            self.witness.excess_novelty(novelty, steady, weights),
+            self.witness.excess(novelty, steady, weights),
+            self.witness.excess(self.witness.vagueness(seen, steady), steady, weights),
         ]
-        implied = {name: float(mean((each * claims).sum(1))) for name, each in votes.items()}
-        neighbours = _neighbours(seen, frames, weights)
-
-        def agreement(name: str, answers: Tensor) -> float:
-            return _odds(mean(votes[name].argmax(1) == answers))
-
-        def among_neighbours(answers: Tensor) -> float:
-            return _odds(mean((answers[neighbours] == answers[:, None]).float().mean(1)))
-
+        confidence = float(mean(classifier.amax(1)))
         of_window = {
             "reference": _odds(self.accuracy),
-            "witness_reference": _odds(self.witness.accuracy),
-            "lead": self.steady.classifier_weight - self.steady.witness_weight,
+            "chance": float(usual.square().sum()),
             "shift": math.asinh(10 * shifts[0]) / 2,
-            "own_shift": math.asinh(10 * shifts[1]) / 2,
-            "mean_novelty": float(mean(of_images["novelty"])),
-            "mean_own_novelty": float(mean(of_images["own_novelty"])),
-            "steady_mean": _odds(implied["steady"]) - _odds(self.accuracy),
-            "agreement": agreement("witness", predicted) - _odds(self.agreement),
-            "adapted_agreement": agreement("adapted", predicted),
-            "balanced_agreement": agreement("balanced", predicted),
-            "own_agreement": agreement("own_adapted", verdict),
-            "stability": agreement("balanced", votes["witness"].argmax(1)),
-            "clustering": among_neighbours(verdict),
-            "smoothness": among_neighbours(predicted),
-            "skew": float((mean(claims) - usual).abs().sum()),
-            "witness_skew": float((mean(adapted) - usual).abs().sum()),
+            "confidence": _odds(confidence) - _odds(self.accuracy),
+            "agreement": _odds(mean(witness.argmax(1) == predicted)) - _odds(self.agreement),
+            "stability": _odds(mean(witness.argmax(1) == votes["balanced"].argmax(1))),
+            "clustering": _odds(mean((verdict[neighbours] == verdict[:, None]).float().mean(1))),
             "top1": math.log((evidence.top1 + 0.05) / (self.top1 + 0.05)),
         }
         labelled = (self.labelled_images * usual).clamp(min=1)
@@ -160,34 +133,23 @@ class Opinions(BaseModel):
             steady=steady.gather(1, classes),
             shifts=torch.tensor(shifts),
             has_unlisted_classes=claims.shape[1] > LISTED_CLASSES,
-            implied_accuracies=[
-                implied[x] for x in ("steady", "centred", "adapted", "own_adapted")
-            ],
+            confidence=confidence,
             label_noise=float((mean(steady).square() / labelled).sum()),
             of_classes=of_classes,
             of_images=of_images,
             of_window=of_window,
         )
 
-    def _votes(
-        self, classifier: Tensor, seen: Tensor, own: Tensor, weights: Tensor
-    ) -> dict[str, Tensor]:
-        """Returns each opinion's (n, classes) probabilities. `seen` is the witness's embedding."""
-        witness, usual = self.witness.logits(seen).softmax(1), torch.from_numpy(self.steady.mix)
+    def _in_new_domain(self, seen: Tensor, own: Tensor, weights: Tensor) -> dict[str, Tensor]:
+        """Returns (n, classes) probabilities from four ways to undo a drift of the embeddings."""
         centred = self.witness.means.without_drift(seen, weights)
-        own_centred = self.own.means.without_drift(own, weights)
         recentred = seen - weights @ seen / weights.sum() + self.witness.centre_of(self.steady.mix)
-        at_usual_mix = self.steady.at_usual_mix(classifier, witness)
+        usual = torch.from_numpy(self.steady.mix)
         return {
-            "classifier": classifier,
-            "witness": witness,
-            "steady": self.steady.at_own_mix(at_usual_mix, weights),
             "centred": self.witness.logits(centred).softmax(1),
             "adapted": self.witness.adapted(centred, weights),
             "balanced": _in_mix(self.witness.logits(recentred).softmax(1), usual, weights),
-            "own_centred": self.own.logits(own_centred).softmax(1),
-            "own_adapted": self.own.adapted(own_centred, weights),
-            "own_balanced": _in_mix(classifier, usual, weights),
+            "own_centred": self.own.logits(self.own.means.without_drift(own, weights)).softmax(1),
         }
 
 

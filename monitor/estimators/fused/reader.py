@@ -12,8 +12,9 @@ from torch.nn.functional import cross_entropy, normalize
 
 from monitor.estimators.base import Array
 from monitor.estimators.fused.class_means import ClassMeans
+from monitor.estimators.fused.usual import Usual
 
-FOLDS = 4
+FOLDS = 8
 UNLABELLED_CLASS = -1.0
 """The score of a class that has no labelled images, which is the lowest there can be."""
 NOISE_ALLOWANCE = 2
@@ -36,10 +37,10 @@ class Reader(BaseModel):
     means: ClassMeans
     sharpness: float
     """Turns the class means' scores into calibrated logits."""
-    accuracy: float
-    familiarity: Array
-    """(classes,): how close an image of each class usually is to its nearest labelled ones."""
-    familiarity_spread: float
+    familiarity: Usual
+    """How close an image is to its nearest labelled ones."""
+    margin: Usual
+    """By how much its best class leads the next."""
     centres: Array
     """(classes, width): the mean of each class's unit features, before any whitening."""
     counts: Array
@@ -72,14 +73,11 @@ class Reader(BaseModel):
         counts = labels.bincount(minlength=classes)
         unit = normalize(torch.from_numpy(unseen.features))
         sums = torch.zeros(classes, unit.shape[1]).index_add(0, labels, unit)
-        totals = torch.zeros(classes).index_add(0, labels, familiarity)
-        usual = (totals + familiarity.mean()) / (counts + 1)
         reader = cls(
             means=class_means(np.arange(len(labels))),
             sharpness=sharpness,
-            accuracy=float((scores.argmax(1) == labels).float().mean()),
-            familiarity=usual.numpy(),
-            familiarity_spread=float((familiarity - usual[labels]).std()) + 0.01,
+            familiarity=Usual.fit(familiarity, labels, classes),
+            margin=Usual.fit(_margin(sharpness * scores), labels, classes),
             centres=(sums / counts.clamp(min=1)[:, None]).numpy(),
             counts=counts.numpy(),
         )
@@ -101,8 +99,11 @@ class Reader(BaseModel):
 
     def novelty(self, embedded: Tensor, posterior: Tensor) -> Tensor:
         """Returns how much less familiar each image is than labelled ones, in their deviations."""
-        usual = posterior @ torch.from_numpy(self.familiarity)
-        return (usual - self.means.familiarity(embedded)) / self.familiarity_spread
+        return self.familiarity.shortfall(self.means.familiarity(embedded), posterior)
+
+    def vagueness(self, embedded: Tensor, posterior: Tensor) -> Tensor:
+        """The same for the lead of its best class, which falls when each class moves by itself."""
+        return self.margin.shortfall(_margin(self.logits(embedded)), posterior)
 
     def shift(self, features: Array, posterior: Tensor, weights: Tensor) -> float:
         """Returns how far a window lies from labelled images in its own class mix.
@@ -119,16 +120,21 @@ class Reader(BaseModel):
         noise = self._noise(mix, weights)
         return float((offset.square().sum() / variance - NOISE_ALLOWANCE * noise).clamp(min=0))
 
-    def excess_novelty(self, novelty: Tensor, posterior: Tensor, weights: Tensor) -> float:
-        """Returns a window's mean novelty beyond three standard errors, on the scale of `shift`."""
+    def excess(self, shortfalls: Tensor, posterior: Tensor, weights: Tensor) -> float:
+        """Returns the mean novelty or vagueness past three standard errors, scaled like `shift`."""
         shares = weights / weights.sum()
-        excess = shares @ novelty - 3 * self._noise(shares @ posterior, weights).sqrt()
+        excess = shares @ shortfalls - 3 * self._noise(shares @ posterior, weights).sqrt()
         return float(excess.clamp(min=0).square()) / 10
 
     def _noise(self, mix: Tensor, weights: Tensor) -> Tensor:
         """Returns the variance of a window's mean less the labelled mean, for a variance of 1."""
         counts = torch.from_numpy(self.counts).clamp(min=1)
         return 1 / weights.sum() + mix.square() @ (1 / counts)
+
+
+def _margin(logits: Tensor) -> Tensor:
+    best = logits.topk(2).values
+    return best[:, 0] - best[:, 1]
 
 
 def _sharpness(scores: Tensor, labels: Tensor) -> float:
