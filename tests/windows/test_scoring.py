@@ -63,7 +63,7 @@ def test_the_estimate_follows_a_drop(score):
     )
     assert true_accuracy(scored) < 0.75
     assert scored.result.images_changed
-    assert scored.result.estimated_accuracy == pytest.approx(true_accuracy(scored), abs=0.05)
+    assert scored.result.lower < true_accuracy(scored) < scored.result.upper < 0.75
     assert scored.result.upper < scored.result.reference_accuracy - 0.05
 
 
