@@ -35,6 +35,12 @@ class Source(ABC):
     waits = True
     """Whether images that are not taken will still be there after a restart."""
     stopping = False
+    has_own_thread: ClassVar[bool] = True
+    """Whether `maintain` waits for a peer. The other sources share a thread until one hangs."""
+    maintain_at = 0.0
+    """When a source with no thread of its own next wants `maintain`, on the monotonic clock."""
+    alive_at = 0.0
+    """When its `maintain` last got further, on that clock, so that a long scan is no hang."""
 
     @abstractmethod
     def __str__(self) -> str:
