@@ -77,10 +77,10 @@ def read_folder(folder: Path) -> Contents:
 
 
 def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
-    # The first bundles of format 1 have no checksum.
-    checksum = manifest.pop("checksum", None)
+    if (checksum := manifest.pop("checksum", None)) is None:
+        raise damaged(folder, f"{MANIFEST} has no checksum; it must not be edited")
     identity = _identity(manifest)
-    if checksum not in (None, identity):
+    if checksum != identity:
         raise damaged(folder, f"{MANIFEST} does not match its checksum; it must not be edited")
     version = manifest.pop("format_version")
     parts = {role: _read_part(folder, role, name) for role, name in manifest.pop("files").items()}

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -30,12 +31,23 @@ def copy(bundle, tmp_path):
         (lambda m: m["model"]["classes"].append("extra"), "do not fit"),
     ],
 )
-def test_a_manifest_that_is_wrong_is_named_even_with_no_checksum(copy, edit, complaint):
+def test_a_manifest_that_is_wrong_is_named_even_with_a_right_checksum(copy, edit, complaint):
     manifest = json.loads((copy / "manifest.json").read_text())
-    manifest.pop("checksum", None)
+    del manifest["checksum"]
     edit(manifest)
+    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
+    manifest["checksum"] = digest.hexdigest()[:16]
     (copy / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(MonitorError, match=complaint):
+        load_bundle(copy)
+
+
+def test_a_manifest_with_its_checksum_removed_is_refused(copy):
+    manifest = json.loads((copy / "manifest.json").read_text())
+    del manifest["checksum"]
+    manifest["model"]["classes"].reverse()
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(MonitorError, match="has no checksum"):
         load_bundle(copy)
 
 
@@ -49,9 +61,7 @@ def test_no_flipped_bit_in_a_manifest_goes_unnoticed(tmp_path):
         (tmp_path / "manifest.json").write_bytes(flipped)
         with suppress(MonitorError):
             accepted.append(read_folder(tmp_path).manifest)
-    # A flip in the word "checksum" leaves an unknown key, which `Manifest` forbids.
-    assert accepted
-    assert all(len(each.keys() - content.keys()) == 1 for each in accepted)
+    assert accepted == []
 
 
 def test_readers_see_a_whole_bundle_while_two_writers_replace_it(tmp_path):

@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import select
 
 from monitor.bundle.bundle import load_bundle, save_bundle
-from monitor.bundle.folder import FORMAT_VERSION, read_folder
+from monitor.bundle.folder import FORMAT_VERSION
 from monitor.common.errors import MonitorError
 from monitor.config.settings import StreamSettings, WindowSettings
 from monitor.estimators.fused import mixer
@@ -70,19 +70,11 @@ def test_a_stored_bundle_scores_as_it_did(tmp_path, incoming, version, name):
     assert noisy.result.estimated_accuracy < 0.6
 
 
-def test_a_bundle_with_no_checksum_in_its_manifest_keeps_its_id(tmp_path):
-    unpack_bundles(1, tmp_path)
-    manifest = json.loads((path := tmp_path / "trained/manifest.json").read_text())
-    checksum = manifest.pop("checksum")
-    path.write_text(json.dumps(manifest))
-    assert read_folder(path.parent).id == checksum
-
-
 @pytest.mark.parametrize(
     ("before", "after", "complaint"),
     [
         ('"across"', '"acrost"', "does not match its checksum"),
-        ('"checksum"', '"checksun"', "unknown key checksun"),
+        ('"checksum"', '"checksun"', "has no checksum"),
     ],
 )
 def test_an_edited_manifest_is_refused(tmp_path, before, after, complaint):
