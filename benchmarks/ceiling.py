@@ -8,8 +8,9 @@ from multiprocessing import get_context
 
 import torch
 
+from monitor.common.cores import usable_cores
 from monitor.imaging.decode import decode
-from monitor.imaging.loading import load_batches, usable_cores
+from monitor.imaging.loading import load_batches
 from monitor.imaging.ops import to_images
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.imaging.views import DRAWS, simclr_views

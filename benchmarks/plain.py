@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from monitor.imaging.loading import usable_cores
+from monitor.common.cores import usable_cores
 from monitor.imaging.views import BLUR_ABOVE_SIZE
 from monitor.inference.top1 import GROUP_SIZE
 from monitor.models.classifier import Classifier

@@ -19,8 +19,8 @@ from benchmarks.field.report import Judged, report
 from benchmarks.field.suites import SUITES
 from benchmarks.field.tasks import ablation_table, error_without, load_records, prepare
 from benchmarks.field.windows import TARGET
+from monitor.common.cores import usable_cores
 from monitor.estimators.fused.mixer import SHIPPED
-from monitor.imaging.loading import usable_cores
 
 
 @click.command(help=__doc__)

@@ -8,6 +8,7 @@ from threading import Semaphore
 
 from PIL import Image
 
+from monitor.common.cores import usable_cores
 from monitor.common.in_order import in_chunks, in_order
 from monitor.imaging.decode import render
 from monitor.imaging.decode_batch import Encoded, Rendered, joined
@@ -83,12 +84,6 @@ def load_batches(
 
     with ThreadPoolExecutor(REMOTE_READERS, thread_name_prefix="read") as pool:
         yield from in_order(pool, load, in_chunks(items, batch_size), ahead)
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _encoded(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[list[Encoded]]:

@@ -18,6 +18,7 @@ from monitor.inference.signals import Signals
 from monitor.models.classifier import Classifier
 from monitor.models.network import Model
 from monitor.models.tasks.rotation import TURNS, turned
+from monitor.models.tf32 import without_tf32
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Passes:
         return self.through(self.exact, images, hashes)
 
     @torch.inference_mode()
+    @without_tf32()
     def through(self, models: Models, images: Tensor, hashes: Hashes) -> Signals:
         draws = torch.from_numpy(uniforms(hashes, DRAWS)).to(self.device)
         clean = models.model(images)
@@ -87,6 +89,7 @@ class Passes:
         return Signals(hashes, *(each.cpu().numpy() for each in rows))
 
     @torch.inference_mode()
+    @without_tf32()
     def _rechecked(self, rough: Signals, images: Tensor) -> Signals:
         """Redo close calls in float32, and a sample too, to measure how far off bfloat16 is."""
         assert self.audit

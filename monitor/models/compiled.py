@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from monitor.common.errors import MonitorError
+from monitor.common.errors import MonitorError, require_extra
 from monitor.models.adapters.onnx_runner import OnnxRunner
 from monitor.models.adapters.runner import Answer, Runner
 
@@ -26,6 +26,7 @@ MAX_VALUES_AT_ONCE = 4 * 3 * 224**2
 
 def compile_trunk(trunk: nn.Module, lanes: int, *, any_size: bool) -> tuple[nn.Module, nn.Module]:
     """Return the trunk compiled in float32 and in bfloat16, for `lanes` threads of a core each."""
+    require_extra("openvino", "openvino", needed_by="compiling")
     if isinstance(trunk, Runner) and trunk.origin.kind == "code":
         raise MonitorError("a trace would not follow the branches of the model's own code")
     if isinstance(trunk, OnnxRunner):

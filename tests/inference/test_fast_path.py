@@ -14,6 +14,7 @@ from torch import nn
 
 from monitor.attaching.half_views import with_half_views
 from monitor.attaching.trial_run import try_out
+from monitor.common.cores import usable_cores
 from monitor.common.errors import MonitorError, Unavailable
 from monitor.config.settings import WindowSettings
 from monitor.imaging.preprocessing import Preprocessing
@@ -100,8 +101,8 @@ def rough_and_exact(rough):
 @pytest.fixture
 def threads():
     before = torch.get_num_threads()
-    torch.set_num_threads(3)
-    yield 3
+    torch.set_num_threads(count := min(3, usable_cores()))
+    yield count
     torch.set_num_threads(before)
 
 
@@ -175,6 +176,15 @@ def test_a_model_that_compiles_to_other_answers_runs_uncompiled(caplog):
     with caplog.at_level(logging.INFO):
         assert choose_runtime(in_zoo(Branching(), 32), None, CPU).runtime == "PyTorch"
     assert "compiled, it gives other logits" in caplog.text
+
+
+def test_without_openvino_a_model_runs_uncompiled_and_the_log_says_how_to_get_it(
+    monkeypatch, caplog
+):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with caplog.at_level(logging.INFO):
+        assert choose_runtime(in_zoo(small_net(), 32), None, CPU).runtime == "PyTorch"
+    assert "pip install openvino" in caplog.text
 
 
 def test_bfloat16_is_not_taken_where_it_is_no_faster(scorer, monkeypatch):
