@@ -2,8 +2,23 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
 
 from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "required"),
+    [("linux", "x86_64", True), ("darwin", "arm64", True), ("linux", "aarch64", False)],
+)
+def test_openvino_is_required_only_where_it_always_has_a_wheel(system, machine, required):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (openvino,) = (Requirement(each) for each in project["dependencies"] if "openvino" in each)
+    platform = {"sys_platform": system, "platform_machine": machine}
+    assert (not openvino.marker or openvino.marker.evaluate(platform)) == required
 
 
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
