@@ -37,12 +37,12 @@ def enqueue(connection: Connection, stream: Stream, channel: str, payload: dict[
 
 
 def oldest_pending(
-    connection: Connection, stream_ids: Collection[int], channel: str
+    connection: Connection, stream_ids: Collection[int], channel: str, after: int = 0
 ) -> Notification | None:
     query = (
         select(notifications.c.id, notifications.c.payload, notifications.c.attempts)
         .filter_by(state="pending", channel=channel)
-        .where(notifications.c.stream_id.in_(stream_ids))
+        .where(notifications.c.stream_id.in_(stream_ids), notifications.c.id > after)
     )
     row = connection.execute(query.order_by(notifications.c.id).limit(1)).first()
     return Notification(row.id, _upgraded(row.payload), row.attempts) if row else None
@@ -60,9 +60,11 @@ def count_pending(connection: Connection, stream_ids: Collection[int], channel: 
 def record_attempt(
     connection: Connection, notification: Notification, state: Delivery, error: str | None
 ) -> None:
+    """Stores the payload too, since it says which recipients have been reached."""
     connection.execute(
         update(notifications)
         .filter_by(id=notification.id)
+        .values(payload=notification.payload)
         .values(state=state, attempts=notification.attempts + 1, last_error=error)
     )
 

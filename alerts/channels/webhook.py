@@ -2,12 +2,11 @@
 
 import httpx
 
-from alerts.channels.base import Undelivered
+from alerts.channels.base import Blame, Undelivered, blame_http
+from alerts.channels.deadline import deadline
 from alerts.message import Message, chat_text
 
-TIMEOUT_SECONDS = 5
-# These statuses blame the message itself. Any other is retried, as the receiver may be fixed.
-NEVER_ACCEPTED = (400, 413, 422)
+SILENCE_SECONDS, DEADLINE_SECONDS = 5, 15
 
 
 class WebhookChannel:
@@ -24,11 +23,14 @@ class WebhookChannel:
 
 
 def post_json(url: str, body: object) -> None:
-    try:
-        # Streamed, so that a receiver's endless reply is never read.
-        with httpx.stream("POST", url, json=body, timeout=TIMEOUT_SECONDS) as response:
-            status = response.status_code
-    except httpx.HTTPError as error:
-        raise Undelivered(f"{type(error).__name__}: {error}", retry=True) from error
+    with deadline(DEADLINE_SECONDS) as connections:
+        try:
+            # Streamed, so that a receiver's endless reply is never read.
+            with httpx.stream("POST", url, json=body, timeout=SILENCE_SECONDS) as response:
+                status = response.status_code
+        except httpx.HTTPError as error:
+            late = f"no whole answer in {DEADLINE_SECONDS:g} s"
+            reason = late if connections.late else f"{type(error).__name__}: {error}"
+            raise Undelivered(reason, Blame.OUTAGE) from error
     if not httpx.codes.is_success(status):
-        raise Undelivered(f"HTTP {status}", retry=status not in NEVER_ACCEPTED)
+        raise Undelivered(f"HTTP {status}", blame_http(status))

@@ -1,5 +1,7 @@
 """`monitor test-alert`, and Apprise against a receiver on loopback."""
 
+import io
+import logging
 import re
 import time
 
@@ -8,7 +10,7 @@ from apprise.plugins import pagerduty
 
 from alerts.channels.alertmanager import AlertmanagerChannel
 from alerts.channels.apprise import AppriseChannel
-from alerts.channels.base import Undelivered
+from alerts.channels.base import Blame, Undelivered
 from alerts.channels.webhook import WebhookChannel
 from alerts.delivery import Courier
 from alerts.message import Why, compose
@@ -96,12 +98,14 @@ def test_the_relay_rules_name_the_same_warnings_as_the_daemon():
     assert [set(each.split("|")) for each in matched] == [WARNINGS, WARNINGS]
 
 
-def test_a_failure_is_retried_and_holds_no_secret(receiver, caplog):
+def test_a_failure_is_retried_and_holds_no_secret(receiver, monkeypatch):
+    # Not caplog, which also listens to loggers that pass nothing on.
+    monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log := io.StringIO())])
     receiver.status = 503
     with pytest.raises(Undelivered, match="HTTP 503") as caught:
         AppriseChannel("a", receiver.url.replace("http", "json")).send(message())
-    assert caught.value.retry
-    assert "s3cret" not in caplog.text
+    assert caught.value.blame is Blame.OUTAGE
+    assert "s3cret" not in log.getvalue()
 
 
 def test_pagerduty_resolves_the_incident_that_it_opened(receiver, monkeypatch):
