@@ -106,3 +106,54 @@ tests:
           - exp_labels: { severity: critical, model: m, stream: s, rule: out_of_range }
             exp_annotations: { summary: out_of_range on m/s }
       - { eval_time: 5m, alertname: MonitorAlert, exp_alerts: [] }
+
+  - name: posts that keep being refused warn, and one burst or a sender's own fault does not
+    interval: 1m
+    input_series:
+      - { series: 'monitor_refused_posts_total{reason="spool_full"}', values: "0+3x30" }
+      - { series: 'monitor_refused_posts_total{reason="unavailable"}', values: "0x9 50x20" }
+      - { series: 'monitor_refused_posts_total{reason="unfinished"}', values: "0+3x30" }
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: MonitorRefusingPosts
+        exp_alerts: &full
+          - exp_labels: { severity: warning, reason: spool_full }
+            exp_annotations: { summary: monitor keeps refusing posted images (spool_full) }
+      - { eval_time: 21m, alertname: MonitorRefusingPosts, exp_alerts: *full }
+
+  - name: a stale estimate pages through a restart, unless no_data has, is longer, or is off
+    interval: 1m
+    input_series:
+      - series: 'monitor_last_estimate_timestamp_seconds{model="m", stream="stale"}'
+        values: "0x65 stale _ 0x22"
+      - series: 'monitor_no_data_seconds{model="m", stream="stale"}'
+        values: "3600x65 stale _ 3600x22"
+      - series: 'monitor_alert_firing{model="m", stream="stale", rule="no_data"}'
+        values: "0x65 stale _ 0x22"
+      - series: 'monitor_last_estimate_timestamp_seconds{model="m", stream="fresh"}'
+        values: "0+60x90"
+      - series: 'monitor_no_data_seconds{model="m", stream="fresh"}'
+        values: "3600x90"
+      - series: 'monitor_alert_firing{model="m", stream="fresh", rule="no_data"}'
+        values: "0x90"
+      - series: 'monitor_last_estimate_timestamp_seconds{model="m", stream="told"}'
+        values: "0x90"
+      - series: 'monitor_no_data_seconds{model="m", stream="told"}'
+        values: "3600x90"
+      - series: 'monitor_alert_firing{model="m", stream="told", rule="no_data"}'
+        values: "0x61 1x28"
+      - series: 'monitor_last_estimate_timestamp_seconds{model="m", stream="daily"}'
+        values: "0x90"
+      - series: 'monitor_no_data_seconds{model="m", stream="daily"}'
+        values: "172800x90"
+      - series: 'monitor_alert_firing{model="m", stream="daily", rule="no_data"}'
+        values: "0x90"
+      - series: 'monitor_last_estimate_timestamp_seconds{model="m", stream="off"}'
+        values: "0x90"
+    alert_rule_test:
+      - { eval_time: 65m, alertname: MonitorEstimateStale, exp_alerts: [] }
+      - eval_time: 72m
+        alertname: MonitorEstimateStale
+        exp_alerts:
+          - exp_labels: { severity: critical, model: m, stream: stale }
+            exp_annotations: { summary: the estimate for m/stale is out of date }

@@ -20,6 +20,7 @@ READY = Metric("monitor_ready", "Whether /readyz answers 200.")
 RELOAD_OK = Metric("monitor_config_reload_ok", "Whether the last reload took effect.")
 BUILD_INFO = Metric("monitor_build_info", "The versions that run.")
 BUNDLE_INFO = Metric("monitor_bundle_info", "The bundle that scores a model.")
+DEVICE_INFO = Metric("monitor_device_info", "The device that a model runs on.")
 UNWATCHED_FOLDERS = Metric(
     "monitor_unwatched_folders", "Subfolders that hold images and got no stream."
 )
@@ -30,6 +31,9 @@ REJECTED_NOTIFICATIONS = Metric(
     "monitor_rejected_notifications_total",
     "Notifications that their receiver refused for good.",
     "counter",
+)
+REFUSED_POSTS = Metric(
+    "monitor_refused_posts_total", "Posts of images that were turned away, by reason.", "counter"
 )
 STAGE_SECONDS = Metric("monitor_stage_seconds", "Time for one turn of a stage.", "histogram")
 
@@ -60,6 +64,9 @@ WINDOWS = Metric("monitor_windows_total", "Windows stored.", "counter")
 IMAGES = Metric("monitor_images_total", "Images accounted for, by what came of them.", "counter")
 BACKLOG = Metric("monitor_backlog_images", "Images seen, and in no stored window yet.")
 SOURCE_UP = Metric("monitor_source_up", "Whether the stream's source can be read.")
+NO_DATA_SECONDS = Metric(
+    "monitor_no_data_seconds", "How long the no_data rule lets the stream go without an estimate."
+)
 ALERT_FIRING = Metric("monitor_alert_firing", "Whether the rule fires.")
 
 # A stream's late labels.

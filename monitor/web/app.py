@@ -28,9 +28,10 @@ PAGE_HEADERS = {
 
 def build_app(daemon: Served) -> ASGIApp:
     disable_created_metrics()
+    ingest = Ingest(daemon)
 
     async def metrics(request: Request) -> Response:
-        return Response(exposition(daemon.report()), media_type=MEDIA_TYPE)
+        return Response(exposition(daemon.report(), ingest.refused), media_type=MEDIA_TYPE)
 
     async def healthz(request: Request) -> Response:
         return _verdict(["scoring is stuck"] if daemon.report().stuck else [])
@@ -40,7 +41,7 @@ def build_app(daemon: Served) -> ASGIApp:
 
     public = [Route(f"/{view.__name__}", view) for view in (metrics, healthz, readyz)]
     private = [
-        Route("/api/v1/streams/{stream:path}/images", Ingest(daemon).post, methods=["POST"]),
+        Route("/api/v1/streams/{stream:path}/images", ingest.post, methods=["POST"]),
         *Api(daemon).routes(),
         *(_page_route(file) for file in PAGE.iterdir() if file.suffix in PAGE_TYPES),
     ]

@@ -17,13 +17,15 @@ from monitor.common.errors import some
 from monitor.sources.item import printable
 from monitor.sources.live.http import HttpSource, SpoolFull
 from monitor.web.report import Served
+from monitor.web.uploads import CrowdedOut, Uploads
 from storage.database import StorageError
 from storage.records import Spooled
 
 MAX_REQUEST_BYTES, MAX_IMAGES, MAX_ID_LENGTH = 128 * 2**20, 1000, 1000
-UPLOADS_AT_ONCE, UPLOAD_SECONDS = 8, 120
-"""Further uploads wait with their bodies unread, so that memory is bounded."""
-LATER = {"Retry-After": "5"}
+UPLOAD_BYTES, UPLOAD_SECONDS = 8 * MAX_REQUEST_BYTES, 120
+"""The memory that all uploads share, and the time that each has."""
+STORED_AT_ONCE, PARSED_BYTES = 8, 2**16
+LATER, HANG_UP = {"Retry-After": "5"}, {"Connection": "close"}
 
 
 class Ingest:
@@ -31,33 +33,44 @@ class Ingest:
 
     def __init__(self, daemon: Served) -> None:
         self._daemon = daemon
-        self._turns = asyncio.Semaphore(UPLOADS_AT_ONCE)
+        self._uploads = Uploads(UPLOAD_BYTES, UPLOAD_SECONDS)
+        # Only whole bodies take a turn, so no sender can keep one.
+        self._turns = asyncio.Semaphore(STORED_AT_ONCE)
+        self.refused = dict.fromkeys(("spool_full", "unavailable", "busy", "unfinished"), 0)
+        """The posts that were turned away, by reason. Bad requests are not among them."""
 
     async def post(self, request: Request) -> Response:
         self._source(request)
         made_at = _time(request.query_params.get("time"))
         _check_size(int(request.headers.get("content-length", 0)))
-        async with self._turns:
-            try:
-                async with asyncio.timeout(UPLOAD_SECONDS):
-                    named = await _read_images(request)
+        _check_type(request)
+        try:
+            async with self._uploads.receive(_chunks(request)) as body, self._turns:
+                named = await _read_images(request, body)
                 images = [Spooled(_checked_id(key), made_at, data) for key, data in named]
                 # Looked up again, since a reload may have come during the upload.
                 accepted = await run_in_threadpool(self._source(request).accept, images)
-            except (TimeoutError, ClientDisconnect) as error:
-                raise HTTPException(408, "the upload did not finish") from error
-            except SpoolFull as error:
-                raise HTTPException(429, "the spool is full: scoring is behind", LATER) from error
-            except (StorageError, OSError) as error:  # Large parts wait in temporary files.
-                raise HTTPException(503, printable(str(error)), LATER) from error
+        except (TimeoutError, ClientDisconnect) as error:
+            self.refused["unfinished"] += 1
+            raise HTTPException(408, "the upload did not finish", HANG_UP) from error
+        except CrowdedOut as error:
+            raise self._later("busy", 503, "too much is being uploaded at once") from error
+        except SpoolFull as error:
+            raise self._later("spool_full", 429, "the spool is full: scoring is behind") from error
+        except (StorageError, OSError) as error:  # Large parts wait in temporary files.
+            raise self._later("unavailable", 503, printable(str(error))) from error
         ids = [image.key for image in images]
         return JSONResponse(
             {"accepted": accepted, "repeated": len(ids) - accepted, "ids": ids}, 202
         )
 
+    def _later(self, reason: str, status: int, why: str) -> HTTPException:
+        self.refused[reason] += 1
+        return HTTPException(status, why, LATER)
+
     def _source(self, request: Request) -> HttpSource:
         if (targets := self._daemon.posted_to) is None:
-            raise HTTPException(503, "monitor is starting, reloading or stopping", LATER)
+            raise self._later("unavailable", 503, "monitor is starting, reloading or stopping")
         stream, model = request.path_params["stream"], request.query_params.get("model")
         matches = [names for names in targets if names[1] == stream and model in (None, names[0])]
         if not matches:
@@ -68,17 +81,22 @@ class Ingest:
         return targets[matches[0]]
 
 
-async def _read_images(request: Request) -> list[tuple[str, bytes]]:
-    given = request.query_params.get("id") or request.headers.get("idempotency-key")
+def _check_type(request: Request) -> None:
     kind = request.headers.get("content-type", "").lower()
     if "json" in kind or request.headers.get("content-encoding", "identity") != "identity":
         raise HTTPException(415, "send an image file's own bytes, or multipart/form-data of them")
-    if not kind.startswith("multipart/"):
-        if not (data := b"".join([chunk async for chunk in _body(request)])):
+
+
+async def _read_images(request: Request, body: bytearray) -> list[tuple[str, bytes]]:
+    given = request.query_params.get("id") or request.headers.get("idempotency-key")
+    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        if not body:
             raise HTTPException(400, "the body is empty; send the image in it")
+        data = bytes(body)
+        body.clear()
         return [(given or str(uuid.uuid4()), data)]
     try:
-        form = await MultiPartParser(request.headers, _body(request), max_files=MAX_IMAGES).parse()
+        form = await MultiPartParser(request.headers, _drained(body), max_files=MAX_IMAGES).parse()
     except (MultiPartException, ValueError) as error:
         raise HTTPException(400, f"bad multipart body: {error}") from error
     try:
@@ -92,7 +110,15 @@ async def _read_images(request: Request) -> list[tuple[str, bytes]]:
         await form.close()
 
 
-async def _body(request: Request) -> AsyncGenerator[bytes, None]:
+async def _drained(body: bytearray) -> AsyncGenerator[bytes, None]:
+    """Hands the body over in pieces, so that it is not held twice and other requests go on."""
+    while body:
+        yield bytes(body[:PARSED_BYTES])
+        del body[:PARSED_BYTES]
+        await asyncio.sleep(0)
+
+
+async def _chunks(request: Request) -> AsyncGenerator[bytes, None]:
     size = 0
     async for chunk in request.stream():
         _check_size(size := size + len(chunk))

@@ -1,6 +1,6 @@
 """The Prometheus collector behind /metrics. The metrics are defined in reporting/metrics.py."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from platform import python_version
 
@@ -26,10 +26,11 @@ BUILD = {
 _PROCESS = ProcessCollector(registry=None)
 
 
-def exposition(report: Report) -> bytes:
+def exposition(report: Report, refused_posts: Mapping[str, int] | None = None) -> bytes:
     """One whole scrape, in Prometheus's text format."""
     registry = CollectorRegistry()
-    for collector in (ReportCollector(report), STAGE_SECONDS, _PROCESS):
+    own = ReportCollector(report, refused_posts or {})
+    for collector in (own, STAGE_SECONDS, _PROCESS):
         registry.register(collector)
     return generate_latest(registry)
 
@@ -37,12 +38,12 @@ def exposition(report: Report) -> bytes:
 class ReportCollector(Collector):
     """Turns the daemon's report into metrics. A figure that does not exist is absent, not 0."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, report: Report, refused_posts: Mapping[str, int]) -> None:
+        self._report, self._refused_posts = report, refused_posts
 
     def collect(self) -> list[Family]:
         families: dict[str, Family] = {}
-        for metric, labels, value in _samples(self._report):
+        for metric, labels, value in _samples(self._report, self._refused_posts):
             if value is None:
                 continue
             if metric.name not in families:
@@ -53,8 +54,10 @@ class ReportCollector(Collector):
         return list(families.values())
 
 
-def _samples(report: Report) -> Iterator[Sample]:
+def _samples(report: Report, refused_posts: Mapping[str, int]) -> Iterator[Sample]:
     yield from _daemon_samples(report)
+    for reason, count in refused_posts.items():
+        yield metrics.REFUSED_POSTS, {"reason": reason}, count
     for each in report.streams:
         stream = each.snapshot.stream
         samples = list(_stream_samples(each))
@@ -70,6 +73,8 @@ def _daemon_samples(report: Report) -> Iterator[Sample]:
     yield metrics.BUILD_INFO, BUILD, 1
     for model, bundle in report.bundles.items():
         yield metrics.BUNDLE_INFO, {"model": model, "bundle": bundle}, 1
+    for model, device in report.devices.items():
+        yield metrics.DEVICE_INFO, {"model": model, "device": device}, 1
     yield metrics.UNWATCHED_FOLDERS, {}, report.unwatched_folders
     for channel, count in report.pending_notifications.items():
         yield metrics.PENDING_NOTIFICATIONS, {"channel": channel}, count
@@ -97,6 +102,7 @@ def _stream_samples(report: StreamReport) -> Iterator[Sample]:
     unverified = snapshot.alerts.get(Unverified.name)
     yield metrics.LABELS_WANTED, {}, unverified is not None and unverified.announced
     yield metrics.REFERENCE_ACCURACY, {}, report.reference_accuracy
+    yield metrics.NO_DATA_SECONDS, {}, report.no_data_seconds
     yield metrics.BACKLOG, {}, report.backlog
     yield metrics.SOURCE_UP, {}, not report.problem
 

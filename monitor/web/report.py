@@ -19,6 +19,8 @@ class StreamReport:
     reference_accuracy: float
     backlog: int
     problem: str | None
+    no_data_seconds: float | None = None
+    """The limit of the stream's `no_data` rule, or None if that is off."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Report:
     bundles: Mapping[str, str] = field(default_factory=dict)
     """Bundle ids, by model."""
     rejected_notifications: Mapping[str, int] = field(default_factory=dict)
+    devices: Mapping[str, str] = field(default_factory=dict)
+    """The device in use, by model."""
 
     @property
     def problems(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,77 @@ def test_a_full_spool_refuses_whole_requests_until_it_is_read(post, stream):
     assert stream.source.backlog == 1
     stream.step()
     assert post(content=b"c" * 600).status_code == 202
+
+
+@pytest.fixture
+def served(stream):
+    """Starts one server for several requests. Returns its client, and a way to stall a post."""
+    with ExitStack() as stack:
+
+        def start():
+            daemon = SimpleNamespace(
+                settings=Settings(),
+                report=lambda: Report([stream.pipeline.report()]),
+                posted_to={("m", "s"): stream.source},
+            )
+            address = stack.enter_context(serve(build_app(daemon), Address("127.0.0.1", 0)))
+
+            def stall(sent, of):
+                sender = stack.enter_context(socket.create_connection(address, timeout=20))
+                head = f"POST {IMAGES} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {of}\r\n\r\n"
+                sender.sendall(head.encode() + bytes(sent))
+                return sender
+
+            client = httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=20)
+            return stack.enter_context(client), stall
+
+        yield start
+
+
+def refused(client, reason):
+    pattern = rf'monitor_refused_posts_total{{reason="{reason}"}} (\d+)'
+    return int(re.search(pattern, client.get("/metrics").text)[1])
+
+
+def test_a_full_spool_shows_until_posts_are_no_longer_refused(served, stream, monkeypatch):
+    client, _ = served()
+    assert (client.get("/readyz").status_code, refused(client, "spool_full")) == (200, 0)
+    assert [client.post(IMAGES, content=bytes(600)).status_code for _ in "abc"] == [202, 429, 429]
+    ready = client.get("/readyz")
+    assert (ready.status_code, refused(client, "spool_full")) == (503, 2)
+    assert "the spool of m/s is full" in ready.text
+    monkeypatch.setattr("monitor.sources.live.http.REFUSAL_SECONDS", 0)
+    stream.step()
+    stream.source.maintain()
+    assert (client.get("/readyz").status_code, stream.source.backlog) == (200, 0)
+
+
+def test_senders_that_stall_hold_up_nobody_and_may_still_finish(served):
+    client, stall = served()
+    stalled = [stall(1, of=2) for _ in range(50)]
+    assert client.post(IMAGES, content=b"x").status_code == 202
+    stalled[0].sendall(b"x")
+    assert b" 202 " in stalled[0].recv(99)
+
+
+def test_when_memory_is_short_the_slowest_upload_gives_way(served, stream, monkeypatch):
+    monkeypatch.setattr(ingest, "UPLOAD_BYTES", 1000)
+    client, stall = served()
+    hog = stall(900, of=901)
+    assert client.post(IMAGES, content=bytes(100)).status_code == 202
+    assert client.post(IMAGES, content=bytes(900)).status_code == 202
+    assert b" 503 " in hog.recv(99)
+    assert (refused(client, "busy"), stream.source.backlog) == (1, 2)
+    stream.step()
+    assert client.post(IMAGES, content=bytes(1000)).status_code == 202
+
+
+def test_an_upload_that_runs_out_of_time_is_hung_up_on(served, monkeypatch):
+    monkeypatch.setattr(ingest, "UPLOAD_SECONDS", 0.1)
+    client, stall = served()
+    with stall(1, of=2).makefile("rb") as answer:
+        assert b" 408 " in answer.read()
+    assert refused(client, "unfinished") == 1
 
 
 def test_a_post_that_finds_no_room_for_its_temporary_file_is_told_to_wait(post, monkeypatch):

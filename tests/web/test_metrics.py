@@ -63,13 +63,14 @@ def test_a_whole_scrape():
     busy = Snapshot(Stream(1, "m", "busy", "", 2, 900, 3, 4, 5), window, window, alerts)
     new = Snapshot(Stream(2, "m", "new", "", 0, 0, 0, 0, 0), None, None, {})
     report = Report(
-        [StreamReport(busy, 0.9, 7, None), StreamReport(new, 0.9, 0, "gone")],
+        [StreamReport(busy, 0.9, 7, None, 3600), StreamReport(new, 0.9, 0, "gone")],
         pending_notifications={"log": 1},
         rejected_notifications={"log": 2},
         label_results={1: LabelResult(60, 0.6, 0, 50, 0.7, 0.5, 0.65, 0.55, 0.75)},
         bundles={"m": "abc"},
+        devices={"m": "cuda:0"},
     )
-    text = exposition(report).decode()
+    text = exposition(report, {"spool_full": 3}).decode()
     for name, version in BUILD.items():
         text = text.replace(f'{name}="{version}"', f'{name}="X"')
     own, _, rest = text.partition("# HELP monitor_stage_seconds")

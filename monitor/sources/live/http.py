@@ -68,8 +68,11 @@ class HttpSource(Source):
                     if new and self._waiting > 0 and self._bytes + size > self._limit:
                         raise SpoolFull
             except StorageError as error:
-                self._miscounted, self._refused_at = True, time.monotonic()
-                self.report(f"refusing posted images: {error}")
+                self._miscounted = True
+                self._refuse(str(error))
+                raise
+            except SpoolFull:
+                self._refuse(f"the spool of {self._stream.model}/{self._stream.stream} is full")
                 raise
             self._count(len(new), size)
         return len(new)
@@ -112,6 +115,10 @@ class HttpSource(Source):
         # The source that follows a reload counts the spool, so a post under way must end first.
         with self._accepting:
             self.maintain()
+
+    def _refuse(self, reason: str) -> None:
+        self._refused_at = time.monotonic()
+        self.report(f"refusing posted images: {reason}")
 
     def _recount(self) -> None:
         with self._accepting, self._database.reading() as connection:
