@@ -9,7 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, delete, select, tuple_
+from sqlalchemy import (
+    Connection,
+    Delete,
+    Select,
+    Table,
+    Update,
+    bindparam,
+    delete,
+    func,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from storage.batching import execute_batched
 from storage.records import LedgerEntry, Stream
@@ -17,6 +30,11 @@ from storage.tables import ledger
 from storage.upsert import upsert_statement
 
 HASHES_PER_QUERY = 1000
+MISSING_MARK = 2**62
+"""From here up, `forget_at` is no time, but this plus the roll call that first missed the file.
+
+So `forget` leaves it: only a scan of the folder can tell that the file has not come back.
+"""
 
 
 def look_up(connection: Connection, stream: Stream, keys: Sequence[str]) -> dict[str, LedgerEntry]:
@@ -41,6 +59,53 @@ def forget(connection: Connection, now: float, most: int) -> int:
     return connection.execute(
         delete(ledger).where(tuple_(*ledger.primary_key).in_(expired))
     ).rowcount
+
+
+def file_entries(
+    connection: Connection, stream: Stream, after: bytes, most: int
+) -> Sequence[tuple[bytes, int | None]]:
+    """Returns the next hashes of entries that do not expire, each with its mark if it has one."""
+    query = (
+        select(ledger.c.key_hash, ledger.c.forget_at - MISSING_MARK)
+        .where(ledger.c.stream_id == stream.id, ledger.c.key_hash > after)
+        .where(or_(ledger.c.forget_at.is_(None), ledger.c.forget_at >= MISSING_MARK))
+        .order_by(ledger.c.key_hash)
+        .limit(most)
+    )
+    return connection.execute(query).all()
+
+
+def is_marked_missing(entry: LedgerEntry) -> bool:
+    return entry.forget_at is not None and entry.forget_at >= MISSING_MARK
+
+
+def latest_mark(connection: Connection, stream: Stream) -> int:
+    """Returns the number of the last roll call whose mark is on an entry, or 0."""
+    query = select(func.max(ledger.c.forget_at)).where(ledger.c.stream_id == stream.id)
+    return max(0, (connection.scalar(query) or 0) - MISSING_MARK)
+
+
+def mark_missing(
+    connection: Connection, stream: Stream, hashes: Sequence[bytes], roll_call: int
+) -> None:
+    _change(connection, update(ledger).values(forget_at=MISSING_MARK + roll_call), stream, hashes)
+
+
+def mark_present(connection: Connection, stream: Stream, keys: Sequence[str]) -> None:
+    _change(connection, update(ledger).values(forget_at=None), stream, list(map(key_hash, keys)))
+
+
+def forget_missing(connection: Connection, stream: Stream, hashes: Sequence[bytes]) -> None:
+    """Removes these entries, unless their files have been seen in the meantime."""
+    _change(connection, delete(ledger).where(ledger.c.forget_at >= MISSING_MARK), stream, hashes)
+
+
+def _change(
+    connection: Connection, statement: Update | Delete, stream: Stream, hashes: Sequence[bytes]
+) -> None:
+    for start in range(0, len(hashes), HASHES_PER_QUERY):
+        chosen = ledger.c.key_hash.in_(hashes[start : start + HASHES_PER_QUERY])
+        connection.execute(statement.where(ledger.c.stream_id == stream.id, chosen))
 
 
 def key_hash(key: str) -> bytes:

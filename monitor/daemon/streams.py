@@ -147,4 +147,4 @@ class Streams(ExitStack):
 
 
 def _subfolder_source(subfolders: Subfolders, folder: str, context: StreamContext) -> Source:
-    return subfolders.source_for(folder, context.unknown)
+    return subfolders.source_for(folder, context)

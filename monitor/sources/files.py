@@ -97,19 +97,21 @@ def walk_files(
     on_error: Callable[[OSError], None] = _refuse,
     *,
     recursive: bool = True,
+    on_folder: Callable[[str], None] = lambda path: None,
 ) -> Iterator[str]:
     """Yields paths relative to `root`, unsorted, so that a huge folder is never held in memory.
 
-    Links are followed, each folder once.
+    Links are followed, each folder once. `on_folder` gets its real path before it is listed.
     """
     visited: set[str] = set()
     root = os.path.realpath(root)
 
     def walk(prefix: str) -> Iterator[str]:
-        folder = os.path.realpath(os.path.join(root, prefix))
+        folder = os.path.realpath(os.path.join(root, prefix)) if prefix else root
         if folder in visited:
             return
         visited.add(folder)
+        on_folder(folder)
         subfolders = []
         try:
             with os.scandir(folder) as listing:

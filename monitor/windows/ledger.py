@@ -72,14 +72,22 @@ class Ledger:
 
     def _changed(self, items: Sequence[Item]) -> list[tuple[Item, LedgerEntry | None]]:
         names = [item.identity for item in items]
-        with self._database.reading() as connection:
-            stored = ledger.look_up(connection, self._stream, names)
+        stored = self._look_up(names)
         entries = (
             image.entry if (image := self._pending.get(name)) and image.entry else stored.get(name)
             for name in names
         )
         pairs = zip(items, entries, strict=True)
         return [(item, entry) for item, entry in pairs if not entry or self._in_doubt(item, entry)]
+
+    def _look_up(self, names: Sequence[str]) -> dict[str, LedgerEntry]:
+        """Returns the stored entries. Files that were missing are back, so they lose their mark."""
+        with self._database.reading() as connection:
+            stored = ledger.look_up(connection, self._stream, names)
+        if back := [name for name, entry in stored.items() if ledger.is_marked_missing(entry)]:
+            with self._database.writing() as connection:
+                ledger.mark_present(connection, self._stream, back)
+        return stored | {name: stored[name]._replace(forget_at=None) for name in back}
 
     def _in_doubt(self, item: Item, entry: LedgerEntry) -> bool:
         """Whether to read the item again: it has changed, or it failed and may work now.

@@ -29,6 +29,13 @@ def test_subfolders_become_streams_up_to_the_cap_and_keep_their_place(
     assert daemon.metric("windows_total", stream="logs") is None
     daemon.wait_for_metric("ready", 1)
 
+    shutil.rmtree(incoming / "dock é")
+    write_digits(incoming, 100, start=100)
+    daemon.wait_for_scored(200, stream="site")
+    assert daemon.get("/readyz").status_code == 200
+    write_digits(incoming / "dock é", 200)
+    daemon.wait_for_scored(300, stream="dock é")
+
     write_digits(incoming / "another", 1)
     daemon.wait_for_metric("unwatched_folders", 1)
     assert "'another' (max_streams is 3)" in daemon.get("/readyz").text
@@ -37,4 +44,4 @@ def test_subfolders_become_streams_up_to_the_cap_and_keep_their_place(
     wait_for(lambda: "'another'" in daemon.get("/readyz").text)
     windows = json_lines("export", "--db", db)
     assert figures(each for each in windows if each["stream"] == "camera-7") == sample.figures
-    assert len(windows) == 5
+    assert len(windows) == 7

@@ -31,3 +31,10 @@ def test_a_folder_that_is_closed_gives_its_share_back():
     shared = periods(budget, folders)[0]
     budget.leave(folders[1])
     assert periods(budget, folders[:1]) == [pytest.approx(shared / 2)]
+
+
+def test_a_thousand_cheap_folders_keep_to_the_budget():
+    budget, folders = ScanBudget(), [Folder(0.0003) for _ in range(1000)]
+    periods(budget, folders)
+    used = sum(0.0003 / period for period in periods(budget, folders))
+    assert used == pytest.approx(SHARE_OF_A_CORE)

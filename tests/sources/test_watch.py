@@ -1,12 +1,14 @@
 """A stream on a real folder and database, stepped by the test."""
 
+import ctypes
+import errno
 import os
 import shutil
 import sqlite3
 from contextlib import closing, suppress
 
 import pytest
-from watchdog.observers import Observer
+from watchdog.observers import inotify_c
 
 from monitor.common.errors import Unavailable
 from monitor.config.settings import StreamSettings
@@ -52,14 +54,16 @@ def test_events_alone_find_new_files_and_old_ones_count_too(start, incoming):
     stream.expect("old.png", "same bytes.JPG", "caf\\xe9.png", "link.png", "new/a.png")
 
 
-def test_with_no_watches_left_the_scan_finds_files(start, incoming, monkeypatch):
-    def refuse(self):
-        raise OSError("inotify watch limit reached")
+def test_with_no_watches_left_the_scan_finds_files(start, incoming, monkeypatch, caplog):
+    def refuse(*_):
+        ctypes.set_errno(errno.ENOSPC)
+        return -1
 
-    monkeypatch.setattr(Observer, "start", refuse)
+    monkeypatch.setattr(inotify_c, "inotify_add_watch", refuse)
     stream = start()
     PICTURES[0].save(incoming / "a.png")
     stream.expect("a.png")
+    assert caplog.text.count("raise fs.inotify.max_user_watches") == 1
 
 
 @pytest.mark.parametrize(("format", "cut"), [("JPEG", -60), ("JPEG", 0), ("PNG", -8)])
@@ -142,8 +146,9 @@ def test_a_folder_moved_in_and_then_added_to(start, incoming, tmp_path):
 def test_a_folder_renamed_once_it_is_whole_loses_nothing(start, incoming):
     stream = start()
     write_digits(incoming / "partial", 2)
-    wait_for(lambda: stream.pipeline.source.backlog == 2)
+    wait_for(lambda: stream.source.maintain() or stream.source.backlog == 2)
     (incoming / "partial").rename(incoming / "done")
+    wait_for(lambda: stream.source.backlog == 0)
     stream.expect("done/00000.png", "done/00001.png")
 
 

@@ -2,14 +2,13 @@
 
 import heapq
 import logging
+import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-
-from watchdog import events
 
 from monitor.common.errors import MonitorError
 from monitor.sources.files import (
@@ -22,7 +21,8 @@ from monitor.sources.files import (
     walk_files,
 )
 from monitor.sources.item import Item
-from monitor.sources.live.base import KeepUnknown, Source, SourceKind, StreamContext
+from monitor.sources.live.base import Source, SourceKind, StreamContext
+from monitor.sources.live.gone_files import GoneFiles, Present
 from monitor.sources.live.pacing import SCANS
 from monitor.sources.live.watched_root import Root
 
@@ -38,23 +38,26 @@ MAX_QUEUED = 200_000
 SLOW_SCAN_NOTICE_SECONDS = 10
 
 
-class DirectorySource(Source, events.FileSystemEventHandler):
+class DirectorySource(Source):
     """A source that finds new image files under a folder, by file events and by scans."""
+
+    has_own_thread = False
 
     def __init__(
         self,
         root: Path,
         scan_every: float,
-        unknown: KeepUnknown,
+        context: StreamContext,
         *,
-        own_events: bool = True,
         recursive: bool = True,
+        optional: bool = False,
     ) -> None:
-        """Without `own_events`, the watcher of a folder above must call `on_any_event`."""
-        self._root = Root(root, self if own_events else None)
-        self._recursive = recursive
+        """An `optional` folder counts as empty while it is absent and its parent is there."""
+        self._root = Root(root, self)
+        self._recursive, self._optional = recursive, optional
         self._scan_every = scan_every
-        self._unknown = unknown
+        self._unknown = context.unknown
+        self._gone = GoneFiles(context.database, context.stream)
         self._lock = threading.Lock()
         self._ready: OrderedDict[str, None] = OrderedDict()
         self._changing: dict[str, tuple[float, float]] = {}
@@ -64,6 +67,7 @@ class DirectorySource(Source, events.FileSystemEventHandler):
         self._scan_at = 0.0
         self._unqueued = 0
         self.problem = "the first scan is still running"
+        SCANS.join(self)
 
     def __str__(self) -> str:
         return f"watching {self._root.path}"
@@ -74,7 +78,11 @@ class DirectorySource(Source, events.FileSystemEventHandler):
 
     @property
     def _readable(self) -> bool:
-        return self._scanned and self._root.present
+        return self._scanned and not self._root.in_doubt
+
+    @property
+    def _drained(self) -> bool:
+        return self._unqueued > 0 and len(self._ready) <= MAX_QUEUED // 2
 
     def has_ready(self, folder: str = "") -> bool:
         if not self._readable:
@@ -93,6 +101,8 @@ class DirectorySource(Source, events.FileSystemEventHandler):
                     del self._changing[key]
                     self._ready[key] = None
             keys = [self._ready.popitem(last=False)[0] for _ in range(min(most, len(self._ready)))]
+            if self._drained:
+                self.maintain_at = 0
         return [self._item(key) for key in keys]
 
     def would_offer_again(self, item: Item) -> bool:
@@ -100,51 +110,63 @@ class DirectorySource(Source, events.FileSystemEventHandler):
 
     def maintain(self) -> None:
         """Follows the root, and scans when one is due."""
+        now = self.alive_at = time.monotonic()
+        # Set before the work and only lowered after it, so that no event's call is overwritten.
+        self.maintain_at = now + SCANS.look_period
         try:
             self._scanned &= not self._root.follow()
         except OSError as error:
-            self._scanned = False
-            self.report(self._root.complaint(error))
-            return
-        with self._lock:
-            new_folders, self._new_folders = self._new_folders, set()
-        drained = self._unqueued and len(self._ready) <= MAX_QUEUED // 2
-        if not self._scanned or drained or time.monotonic() >= self._scan_at:
+            if not self._counts_as_empty(error):
+                self._scanned = False
+                self.report(self._root.complaint(error))
+                return
+        if not self._scanned or self._drained or now >= self._scan_at:
             self._scan_all()
-        elif new_folders:
-            self._scan(new_folders)
-        if not self._scanned:
-            self.recovered = self._scanned = True
+        elif self._new_folders:
+            self._scan_new_folders()
+        with self._lock:
+            self.maintain_at = min(self.maintain_at, self._scan_at)
 
     def close(self) -> None:
+        self.interrupt()
         self._root.close()
         SCANS.leave(self)
 
-    def on_any_event(self, event: events.FileSystemEvent) -> None:
-        if isinstance(event, events.DirDeletedEvent):
-            self._root.notice_removal(event)
+    def on_written(self, key: str, *, new: bool) -> None:
+        if any(map(is_ignored, key.split("/"))) or ("/" in key and not self._recursive):
             return
-        source, destination = event.src_path, event.dest_path
         with self._lock:
-            if destination and (old := self._key(source)):
-                self._changing.pop(old, None)
-                self._ready.pop(old, None)
-            # The events made up for a moved folder's files are in no order; it is scanned.
-            if event.is_synthetic or not (key := self._key(destination or source)):
-                return
-            if event.is_directory:
-                self._new_folders |= {key} if self._recursive else set()
+            if key.endswith("/"):
+                self._new_folders.add(key)
+                self.maintain_at = 0
             elif is_image_name(key) and key not in self._ready:
                 if key in self._changing or self.backlog < MAX_QUEUED:
                     now = time.monotonic()
                     self._changing[key] = (self._changing.get(key, (now, now))[0], now)
-                elif destination or isinstance(event, events.FileCreatedEvent):
+                elif new:
                     self._unqueued += 1
 
-    def _key(self, path: str | bytes) -> str | None:
-        key = self._root.relative(path)
-        outside = key.startswith("/") or ("/" in key and not self._recursive)
-        return None if outside or any(map(is_ignored, key.split("/"))) else key
+    def on_renamed(self, key: str) -> None:
+        is_file = os.path.basename(key)
+        with self._lock:
+            for queue in (self._changing, self._ready):
+                for name in [key] if is_file else [each for each in queue if each.startswith(key)]:
+                    queue.pop(name, None)
+
+    def on_lost_track(self) -> None:
+        with self._lock:
+            self._root.in_doubt, self.maintain_at = True, 0
+
+    def _counts_as_empty(self, error: OSError) -> bool:
+        # A link that leads nowhere is a fault: its mount may be away.
+        path = self._root.path
+        absent = isinstance(error, FileNotFoundError) and not os.path.islink(path)
+        return self._optional and absent and os.path.isdir(os.path.dirname(path))
+
+    def _go_on(self) -> bool:
+        """Notes that the work has got further. Returns whether it is still wanted."""
+        self.alive_at = time.monotonic()
+        return not self.stopping
 
     def _item(self, key: str) -> FileItem:
         return file_item(f"{self._root.path}/{key}", key, top_folder(key))
@@ -152,35 +174,62 @@ class DirectorySource(Source, events.FileSystemEventHandler):
     def _scan_all(self) -> None:
         started, cpu_before = time.monotonic(), time.thread_time()
         self._scan_at = started + self._scan_every
-        errors = self._scan([""], recount=True)
+        with self._lock:
+            self._new_folders.clear()
+        present = Present() if self._gone.due else None
+        with self._root.watching_anew():
+            errors = self._scan([""], present, recount=True)
         cost = time.thread_time() - cpu_before
         period = SCANS.period(self, cost, self._scan_every)
         self._scan_at = started + period
         if not self._scanned and period >= self._scan_every + SLOW_SCAN_NOTICE_SECONDS:
-            message = "Scanning %s took %.2f s of a core, so the next scan is in %.0f s"
+            message = "Scanning %s took %.2g s of a core, so the next scan is in %.0f s"
             log.info(message, self._root.path, cost, period)
-        self.report(f"cannot list {errors[0].filename}: {errors[0].strerror}" if errors else None)
+        # A folder that was removed during the scan is no fault.
+        faults = [error for error in errors if not isinstance(error, FileNotFoundError)]
+        self.report(f"cannot list {faults[0].filename}: {faults[0].strerror}" if faults else None)
+        if not self._scanned:
+            self.recovered = self._scanned = True
+        if present and not errors and not self.stopping:
+            self._gone.call_the_roll(present, self._go_on)
 
-    def _scan(self, folders: Iterable[str], *, recount: bool = False) -> list[OSError]:
-        """Queue the unknown files under these folders, oldest first."""
+    def _scan_new_folders(self) -> None:
+        with self._lock:
+            folders, self._new_folders = self._new_folders, set()
+        try:
+            # A folder's scan covers those inside it.
+            self._scan(each for each in folders if folders.isdisjoint(_parents(each)))
+        except Exception:
+            # They have no events until they are scanned.
+            with self._lock:
+                self._new_folders |= folders
+            raise
+
+    def _scan(
+        self, folders: Iterable[str], present: Present | None = None, *, recount: bool = False
+    ) -> list[OSError]:
+        """Watches these folders, and queues the unknown files under them, oldest first."""
         errors: list[OSError] = []
         keys = (
-            prefix + name
-            for prefix in (f"{folder}/" if folder else "" for folder in folders)
+            folder + name
+            for folder in folders
             for name in walk_files(
-                f"{self._root.path}/{prefix}",
-                is_image_name,
+                f"{self._root.path}/{folder}",
+                self._is_wanted,
                 errors.append,
                 recursive=self._recursive,
+                on_folder=self._enter,
             )
         )
         found = 0
 
         def unknown() -> Iterator[tuple[float, str]]:
             nonlocal found
-            while not self.stopping and (chunk := list(islice(keys, SCAN_CHUNK))):
-                items = [self._item(key) for key in chunk if key not in self._ready]
-                for item in self._unknown(items):
+            while self._go_on() and (chunk := list(islice(keys, SCAN_CHUNK))):
+                if present:
+                    present.add(chunk)
+                unqueued = (key for key in chunk if key not in self._ready)
+                for item in self._unknown([self._item(key) for key in unqueued if self._go_on()]):
                     found += 1
                     yield item.made_at, item.key
 
@@ -188,23 +237,36 @@ class DirectorySource(Source, events.FileSystemEventHandler):
         with self._lock:
             self._ready |= dict.fromkeys(key for _, key in oldest if key not in self._changing)
             self._unqueued = found - len(oldest) + (0 if recount else self._unqueued)
-        # A subfolder that was removed during the scan is no fault.
-        return [error for error in errors if not isinstance(error, FileNotFoundError)]
+        return errors
+
+    def _enter(self, folder: str) -> None:
+        self.alive_at = time.monotonic()
+        self._root.watch(folder)
+
+    def _is_wanted(self, name: str) -> bool:
+        self.alive_at = time.monotonic()
+        return is_image_name(name)
+
+
+def _parents(folder: str) -> Iterator[str]:
+    return (folder[: at + 1] for at, letter in enumerate(folder[:-1]) if letter == "/")
 
 
 class Kind(SourceKind[Path]):
-    """Checks, probes and opens a watched folder."""
+    """Probes and opens a watched folder."""
 
     @property
     def folder(self) -> Path:
         return self.options
 
-    def check(self) -> None:
-        if not self.folder.is_dir():
-            raise MonitorError(f"no such folder to watch: {self.folder}")
+    def obstacle(self) -> str | None:
+        """Says why the stream cannot start now. It starts by itself once that is mended."""
+        return None if os.path.isdir(self.folder) else f"no such folder to watch: {self.folder}"
 
     def probe(self) -> str:
+        if obstacle := self.obstacle():
+            raise MonitorError(obstacle)
         return probe_files(self.folder, is_image_name)
 
     def open(self, context: StreamContext) -> Source:
-        return DirectorySource(self.folder, self.stream.scan_every, context.unknown)
+        return DirectorySource(self.folder, self.stream.scan_every, context)
