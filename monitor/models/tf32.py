@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from torch import backends
@@ -13,30 +13,36 @@ class _Switch:
 
     def __init__(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
-        self._changed: list[tuple[Any, str]] = []
+        self._undo = ExitStack()
 
     @contextmanager
     def off(self) -> Iterator[None]:
         with self._lock:
+            if not self._holders:
+                self._turn_off()
             self._holders += 1
-            # Parents go first. A setting that inherits is then left alone, and goes on inheriting.
-            for setting in _settings():
-                if (before := setting.fp32_precision) != "ieee":
-                    self._changed.append((setting, before))
-                    setting.fp32_precision = "ieee"
         try:
             yield
         finally:
             with self._lock:
                 self._holders -= 1
-                while self._changed and not self._holders:
-                    setting, before = self._changed.pop()
-                    setting.fp32_precision = before
+                if not self._holders:
+                    self._undo.close()
 
+    def _turn_off(self) -> None:
+        cudnn: Any = backends.cudnn
+        # Reading this older switch fails once it disagrees with the newer ones, and a model that
+        # uses `cudnn.flags` reads it. It fails here if the caller has used the newer ones.
+        with suppress(RuntimeError):
+            self._set(cudnn, "allow_tf32", False)
+        # Parents go first. A setting that inherits is then left alone, and goes on inheriting.
+        for owner in (backends, cudnn, cudnn.conv, cudnn.rnn, backends.cuda.matmul):
+            self._set(owner, "fp32_precision", "ieee")
 
-def _settings() -> tuple[Any, ...]:
-    cudnn: Any = backends.cudnn
-    return backends, cudnn, cudnn.conv, cudnn.rnn, backends.cuda.matmul
+    def _set(self, owner: object, name: str, value: object) -> None:
+        if (before := getattr(owner, name)) != value:
+            self._undo.callback(setattr, owner, name, before)
+            setattr(owner, name, value)
 
 
 without_tf32 = _Switch().off

@@ -92,6 +92,8 @@ def test_tf32_is_off_while_any_lane_runs_and_the_callers_setting_comes_back(call
         entered.set()
         assert other_is_done.wait(60)
         seen.append(precisions())
+        # PyTorch's older switch raises an error once it disagrees with the newer ones.
+        assert not torch.backends.cudnn.allow_tf32
         return noisy().model(images)
 
     with torch.backends.flags(fp32_precision=callers_choice), ThreadPoolExecutor() as pool:
@@ -104,5 +106,4 @@ def test_tf32_is_off_while_any_lane_runs_and_the_callers_setting_comes_back(call
         slow.result()
         assert seen == [["ieee"] * 3] * 2
         assert precisions() == before
-    # PyTorch's older switch raises an error once it disagrees with the newer ones.
     assert torch.backends.cudnn.allow_tf32
