@@ -1,16 +1,19 @@
 # From the root of a clone:
 #   docker build -f deploy/Dockerfile -t monitor .
 #   docker build -f deploy/Dockerfile -t monitor:cuda --build-arg DEVICE=cuda .
+# For an older driver or card, add a version of CUDA as uv names it: --build-arg CUDA=cu126
 FROM python:3.12-slim AS build
 ARG DEVICE=cpu
-ARG EXTRAS=hf,onnx,postgres,redis,s3,video
+ARG CUDA=
+ARG EXTRAS=hf,onnx,openvino,postgres,redis,s3,video
 WORKDIR /source
 COPY . .
 # PyTorch's default build brings its own CUDA libraries, so both images have the same base.
 RUN python -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv
-RUN python -m venv --without-pip /opt/monitor \
+RUN if [ "$DEVICE" = cuda ]; then backend="$CUDA"; else backend=cpu; fi \
+    && python -m venv --without-pip /opt/monitor \
     && /opt/uv/bin/uv pip install --python /opt/monitor/bin/python --no-cache --compile-bytecode \
-        $([ "$DEVICE" = cuda ] || echo --torch-backend=cpu) ".[$EXTRAS]"
+        ${backend:+--torch-backend=$backend} ".[$EXTRAS]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/monitor /opt/monitor

@@ -1,7 +1,9 @@
 # docker compose -f compose.yaml -f compose.cuda.yaml up --build
 services:
   monitor:
-    build: { args: { DEVICE: cuda } }
+    build: { args: { DEVICE: cuda, CUDA: "${CUDA:-}" } }
+    # A card that cannot be used is then an error, where `auto` would go on with the CPU.
+    environment: { MONITOR_DEVICE: cuda }
     deploy:
       resources:
         reservations:

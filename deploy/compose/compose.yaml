@@ -1,4 +1,5 @@
 # Starting it is described in docs/deployment.md. Every port is published on loopback only.
+# To reload: docker compose exec monitor sh -c 'kill -HUP 1'
 name: monitor
 
 services:

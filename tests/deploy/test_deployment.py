@@ -20,7 +20,16 @@ from monitor.config.alert_channels import open_channels
 from monitor.config.loading import Flags, load_settings
 from monitor.config.settings import AlertSettings
 from storage import history
-from tests.helpers import ROOT, free_port, monitor, program, refusal, wait_for, write_digits
+from tests.helpers import (
+    MONITOR,
+    ROOT,
+    free_port,
+    monitor,
+    program,
+    refusal,
+    wait_for,
+    write_digits,
+)
 
 DEPLOY = ROOT / "deploy"
 WATCH = 'streams.s.watch = "incoming"'
@@ -36,6 +45,14 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     ):
         done = subprocess.run([program("systemd-analyze"), *check, unit], capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_systemd_accepts_the_unit_for_nvidias_devices(tmp_path):
+    unit = tmp_path / "monitor-nvidia.service"
+    unit.write_text(re.sub(r"/usr/bin/\S+", sys.executable, (DEPLOY / unit.name).read_text()))
+    command = [program("systemd-analyze"), "verify", "--recursive-errors=no", unit]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 @pytest.fixture
@@ -125,6 +142,26 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_one_for_a_bad(
     assert daemon.post("/api/v1/streams/t/images", content=b"x").status_code == 202
 
 
+def test_the_compose_files_reload_reaches_a_daemon_that_is_process_1(configure, incoming, tmp_path):
+    container = [program("unshare"), "--map-root-user", "--pid", "--fork", "--kill-child"]
+    if subprocess.run([*container, "true"]).returncode:
+        pytest.skip("this user cannot make namespaces")
+    reload = re.search(r"compose exec monitor (.*)", (DEPLOY / "compose/compose.yaml").read_text())
+    # The command waits inside the namespace for a line, so the only process 1 it sees is ours.
+    script = f'exec 3<&0; (read line <&3 && {reload[1]}) & exec "$@"'
+    run = [*MONITOR, "run", "--listen", "127.0.0.1:0"]
+    configure(WATCH)
+    with (log := tmp_path / "log").open("w") as errors:
+        options = {"cwd": tmp_path, "stdin": subprocess.PIPE, "stderr": errors, "bufsize": 0}
+        with subprocess.Popen([*container, "sh", "-c", script, "sh", *run], **options) as daemon:
+            try:
+                wait_for(lambda: "Serving" in log.read_text())
+                daemon.stdin.write(b"now\n")
+                wait_for(lambda: "Reloaded" in log.read_text())
+            finally:
+                daemon.kill()
+
+
 def test_init_writes_a_config_that_passes_check_and_check_changes_nothing(
     bundle, incoming, tmp_path
 ):
@@ -185,11 +222,14 @@ def test_the_environment_is_between_the_file_and_the_flags(configure, tmp_path, 
 def test_the_compose_file_resolves_and_insists_on_its_secrets(tmp_path, more):
     command = [program("docker-compose"), "-f", "compose.yaml", *more, "config", "--format", "json"]
     paths = {"BUNDLE": str(tmp_path), "IMAGES": str(tmp_path), "GRAFANA_PASSWORD": "x"}
+    paths["CUDA"] = "cu126"
     options = {"cwd": DEPLOY / "compose", "capture_output": True, "text": True}
     assert "MONITOR_TOKEN" in subprocess.run(command, env=paths, **options).stderr
     done = subprocess.run(command, env=paths | {"MONITOR_TOKEN": "x"}, check=True, **options)
     services = json.loads(done.stdout)["services"]
     assert services.keys() == {"monitor", "prometheus", "alertmanager", "grafana"}
+    assert services["monitor"]["build"].get("args", {}).get("CUDA") == ("cu126" if more else None)
+    assert services["monitor"]["environment"].get("MONITOR_DEVICE") == ("cuda" if more else None)
     for service in services.values():
         assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
         assert all(
