@@ -3,13 +3,14 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, create_engine, event
 
 from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
+from storage.backends.byte_locks import Taken, lock_byte
 
 
 class Sqlite:
@@ -44,19 +45,26 @@ class Sqlite:
         if self._inode is not None and self._inode != self._present_inode():
             raise ClaimLost(f"database {self.name} was removed or replaced while it was in use")
         # Before 3.51.3, SQLite can corrupt its log when one process writes as another checkpoints.
-        with self._hold(self._writer), self._engine.begin() as connection:
+        with self._turn(), self._engine.begin() as connection:
             # A read that later becomes a write would fail at once, whatever the busy timeout.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             self._inode = self._inode or self._present_inode()
             yield connection
 
     def migrating(self) -> AbstractContextManager[Connection]:
-        with self._hold(self._writer), self._engine.connect() as connection:
+        with self._turn(), self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         return self.writing()
 
-    def claim(self, digest: bytes, refusal: str) -> AbstractContextManager[None]:
-        return self._hold(FileLock(self._locks / digest.hex(), timeout=0), refusal)
+    def claim(self, digest: bytes, refusal: str) -> AbstractContextManager[object]:
+        with self._locking(refusal):
+            # Version 0.1.0 locks a file for each claim, and may still be running.
+            if (own_file := self._locks / digest.hex()).exists():
+                with FileLock(own_file, timeout=0):
+                    pass
+            claim = ExitStack()
+            claim.enter_context(lock_byte(self._locks / "claims", int.from_bytes(digest) >> 2))
+            return claim
 
     def close(self) -> None:
         self._engine.dispose()
@@ -70,16 +78,18 @@ class Sqlite:
         except OSError as error:
             raise StorageError(f"database {self.name}: {error.strerror}") from error
 
+    def _turn(self) -> AbstractContextManager[object]:
+        with self._locking(f"database {self.name} is locked"):
+            return self._writer.acquire()
+
     @contextmanager
-    def _hold(self, lock: FileLock, refusal: str | None = None) -> Iterator[None]:
+    def _locking(self, refusal: str) -> Iterator[None]:
         try:
-            held = lock.acquire()
-        except Timeout as error:
-            raise StorageError(refusal or f"database {self.name} is locked") from error
+            yield
+        except (Timeout, Taken) as error:
+            raise StorageError(refusal) from error
         except OSError as error:
             raise StorageError(f"cannot write to {self._locks}: {error.strerror}") from error
-        with held:
-            yield
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

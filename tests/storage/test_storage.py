@@ -1,12 +1,17 @@
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from hashlib import sha256
 
+import psutil
 import pytest
 from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from filelock import FileLock
 from sqlalchemy import create_engine, text
 
 from storage import alerting, history, ledger, spool
@@ -143,6 +148,48 @@ def test_a_history_has_one_writer_at_a_time(db, database, stream):
         with database.claim(stream), pytest.raises(StorageError, match="another monitor process"):
             other.claim(stream).__enter__()
         with other.claim(stream):
+            pass
+
+
+CLAIM_THE_FREE_ONES = """
+import sys
+from contextlib import suppress
+from storage import history
+from storage.database import Database, StorageError
+
+with Database(sys.argv[1]) as database, database.reading() as connection:
+    for stream in history.list_streams(connection):
+        with suppress(StorageError), database.claim(stream):
+            print(stream.stream)
+"""
+
+
+def test_a_thousand_claims_take_few_handles_and_are_released_one_by_one(db, database):
+    with database.writing() as connection:
+        streams = [history.ensure_stream(connection, "m", f"s{n}") for n in range(1000)]
+    before = psutil.Process().num_fds()
+    with ExitStack() as claims:
+        for stream in streams[2:]:
+            claims.enter_context(database.claim(stream))
+        with database.claim(streams[0]), database.claim(streams[1]):
+            assert psutil.Process().num_fds() <= before + 1
+        # Neither a refusal nor another database object's closing may free a claim.
+        with Database(db) as other:
+            for claimant in (database, other):
+                with pytest.raises(StorageError, match="another monitor process"):
+                    claimant.claim(streams[2]).__enter__()
+        command = [sys.executable, "-c", CLAIM_THE_FREE_ONES, db]
+        assert sorted(subprocess.check_output(command, text=True).split()) == ["s0", "s1"]
+
+
+def test_a_claim_of_version_0_1_0_is_respected(tmp_path):
+    with Database(str(tmp_path / "a.db")) as database:
+        with database.writing() as connection:
+            stream = history.ensure_stream(connection, "m", "s")
+        name = sha256(b"('m', 's', '')").hexdigest()[:16]
+        with FileLock(tmp_path / "a.db-locks" / name), pytest.raises(StorageError, match="another"):
+            database.claim(stream).__enter__()
+        with database.claim(stream):
             pass
 
 
