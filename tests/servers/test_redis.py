@@ -1,17 +1,26 @@
 """Against a real redis-server."""
 
 import socket
+from contextlib import closing
 
 import pytest
 from redis import Redis
 
-from monitor.config.settings import StreamSettings
+from monitor.config.settings import RedisSettings, StreamSettings
+from monitor.sources.item import LostItem
 from monitor.sources.live import buffer
+from monitor.sources.live.kinds import kind_of
+from monitor.sources.live.redis import RedisSource
 from tests.driver import Driver
 from tests.helpers import figures, json_lines, wait_for
 from tests.servers import starters
 
 GROUP = "monitor:m:s"
+# As docs/sources.md gives them.
+PERMISSIONS = (
+    "~frames +select +multi +exec +eval +xlen +xrange +xinfo +xgroup|create +xgroup|setid "
+    "+xreadgroup +xpending +xclaim +xack"
+)
 
 
 @pytest.fixture
@@ -123,6 +132,54 @@ def test_trimmed_entries_count_as_lost_once(start, add, client):
     stream.run_until(lambda: stream.totals.scored == 20)
     stream.run_for()
     assert (stream.totals.lost, pending(client)) == (10, 0)
+
+
+@pytest.mark.parametrize("deleted", [[5], [6], [9], [14], [7, 8, 12, 14], range(5, 15)])
+@pytest.mark.parametrize("room", [2, 100])
+def test_deleted_entries_count_as_lost_once_unless_they_were_read(
+    server, client, monkeypatch, deleted, room
+):
+    monkeypatch.setattr(buffer, "MAX_ITEMS", room)
+    settings = RedisSettings(url=f"redis://127.0.0.1:{server.port}", key="frames")
+
+    def read_on():
+        """Each turn is that of a new process."""
+        images = lost = 0
+        while True:
+            with closing(RedisSource(settings, "m:s")) as source:
+                source.maintain()
+                source.settled(items := source.take(99))
+                assert source.problem is None
+            if not items:
+                return images, lost
+            lost += sum(item.images for item in items if isinstance(item, LostItem))
+            images += sum(not isinstance(item, LostItem) for item in items)
+
+    ids = [client.xadd("frames", {"image": b"x"}) for _ in range(5)]
+    assert read_on() == (5, 0)
+    ids += [client.xadd("frames", {"image": b"x"}) for _ in range(10)]
+    client.xdel("frames", ids[2], *(ids[index] for index in deleted))
+    assert read_on() == (10 - len(deleted), len(deleted))
+    client.xadd("frames", {"image": b"x"})
+    assert read_on() == (1, 0)
+
+
+def test_the_documented_permissions_are_enough(start, server, client, add, monkeypatch):
+    client.execute_command("ACL", "SETUSER", "monitor", "on", ">s3cret", *PERMISSIONS.split())
+    client.select(1)
+    url = f"redis://monitor:s3cret@127.0.0.1:{server.port}/1"
+    add(0, 3)
+    settings = StreamSettings(redis={"url": url, "key": "frames"})
+    assert kind_of("m/s", settings).probe() == "frames has 3 entries"
+    start(url=url).step()
+    add(3, 6)
+    client.xdel("frames", client.xrange("frames")[4][0])
+    monkeypatch.setattr(socket, "gethostname", lambda: "another-container")
+    stream = start(size=5, url=url, reclaim_after=0.2)
+    stream.run_until(
+        lambda: stream.source.problem or (stream.totals.scored and not pending(client))
+    )
+    assert (stream.source.problem, stream.totals.scored, stream.totals.lost) == (None, 5, 1)
 
 
 def test_a_backlog_stays_in_redis_and_is_counted(start, add, client, sample, monkeypatch):

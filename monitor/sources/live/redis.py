@@ -19,34 +19,11 @@ from monitor.config.settings import RedisSettings
 from monitor.sources.item import BrokenItem, Item, LostItem, SentItem, fingerprint, printable
 from monitor.sources.live.base import Source, SourceKind, StreamContext
 from monitor.sources.live.buffer import Buffer
+from monitor.sources.live.redis_losses import COUNT_LOST, count_delivered
 
 TIMEOUT_SECONDS, PAGE = 5, 1000
 TURN_SECONDS = 1.9
 MAX_KEY_BYTES = 1000
-
-# Redis keeps no record of entries that were trimmed before a group read them, but they show as
-# more entries gone than read. This counts them once, by moving the group's counter past them.
-COUNT_TRIMMED = """
-local function named(pairs)
-  local fields = {}
-  for i = 1, #pairs, 2 do fields[pairs[i]] = pairs[i + 1] end
-  return fields
-end
-local stream = named(redis.call('XINFO', 'STREAM', KEYS[1]))
-local gone = stream['entries-added'] - stream['length']
-for _, pairs in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
-  local group = named(pairs)
-  if group['name'] == ARGV[1] then
-    local last, read = group['last-delivered-id'], group['entries-read']
-    if (read and gone > read) or (not read and last == '0-0') then
-      redis.call('XGROUP', 'SETID', KEYS[1], ARGV[1], last, 'ENTRIESREAD', gone)
-      return {gone - (read or gone), stream['length']}
-    end
-    return {0, math.min(stream['length'], stream['entries-added'] - (read or gone))}
-  end
-end
-return {0, 0}
-"""
 
 
 def _connect(settings: RedisSettings) -> Any:
@@ -175,15 +152,16 @@ class RedisSource(Source):
         key, group = self._where
         room = min(self._buffer.room_for(self._largest), PAGE)
         commands = self._client.pipeline()
-        commands.eval(COUNT_TRIMMED, 1, key, group)
+        commands.eval(COUNT_LOST, 1, key, group)
         owed = list(islice(self._owed, room))
         for entry_id in owed:
             commands.xrange(key, entry_id, entry_id)
         if room and not owed:
             commands.xreadgroup(group, self._consumer, {key: ">"}, room)
-        (trimmed, undelivered), *replies = commands.execute()
-        if trimmed:
-            self._buffer.put(LostItem(str(uuid.uuid4()), time.time(), images=trimmed))
+        commands.xinfo_groups(key)
+        (lost, accounted, undelivered), *replies, groups = commands.execute()
+        if lost:
+            self._buffer.put(LostItem(str(uuid.uuid4()), time.time(), images=lost))
         if owed:
             fields = (found[0][1] if found else None for found in replies)
             items = list(map(self._item, owed, fields))
@@ -198,6 +176,8 @@ class RedisSource(Source):
             self._owed.popleft()
         self._undelivered = max(undelivered, 0)
         self._largest = max((item.size for item in items), default=self._largest)
+        if items and not owed and accounted is not None:
+            count_delivered(self._client, key, group, groups, accounted + len(items))
         return bool(items)
 
     def _item(self, entry_id: str, fields: dict[bytes, bytes] | None) -> Item:
