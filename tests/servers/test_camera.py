@@ -83,6 +83,7 @@ def test_frames_that_find_no_room_are_counted_as_lost(url, pictures, monkeypatch
         wait_for(lambda: source._lost > 0)
         source.interrupt()
         reader.join()
+        source.close()
     gap, *frames = source.take(99)
     assert isinstance(gap, LostItem)
     assert (gap.images > 0, len(frames)) == (True, 5)

@@ -3,73 +3,32 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 
-import av
-from av.container import InputContainer
-
+from monitor.common.child_process import ChildDied, ChildProcess
 from monitor.common.errors import MonitorError
 from monitor.common.urls import host_only
-from monitor.sources.archives.frames import DECODER_LIMITS, as_image, reason_for, slot
 from monitor.sources.item import Item, LostItem, SentItem
 from monitor.sources.live.base import Source
 from monitor.sources.live.buffer import Buffer
+from monitor.sources.live.camera_decoding import NoVideo, camera_images
 from storage.records import iso_time
 
-OPEN_SECONDS, READ_SECONDS = 15, 10
-MAX_BACKOFF_SECONDS = 15
-# Over UDP, lost packets smear the picture, and that would read as a drop in accuracy.
-OPTIONS = {"rtsp_transport": "tcp"}
+MIN_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.5, 15
 
 
 def probe_camera(url: str) -> str:
-    frame = next(_frames(url, 1, lambda: False))
-    return f"{host_only(url)} sends {frame.width}x{frame.height}"
+    with ChildProcess(NoVideo) as decoder:
+        _, width, height, _ = next(_images(decoder, url, 1)).split(maxsplit=3)
+    return f"{host_only(url)} sends {int(width)}x{int(height)}"
 
 
-def _frames(url: str, fps: float, stopping: Callable[[], bool]) -> Iterator[av.VideoFrame]:
-    """Yields frames until `stopping`. Raises `MonitorError` if they end before that."""
+def _images(decoder: ChildProcess, url: str, fps: float) -> Iterator[bytes]:
+    """Yields frames as PPM images, until it raises `MonitorError`."""
     try:
-        with av.open(
-            url,
-            options=DECODER_LIMITS,
-            container_options=OPTIONS,
-            timeout=(OPEN_SECONDS, READ_SECONDS),
-        ) as camera:
-            if not camera.streams.video:
-                reason = "it sends none"
-            elif not camera.streams.video[0].codec_context:
-                reason = "its codec is unknown"
-            elif (camera.duration or 0) > 0:
-                reason = "it is a recording, and would count again each time; use backfill"
-            else:
-                camera.streams.video[0].codec_context.options = dict(DECODER_LIMITS)
-                yield from _sampled(camera, fps, stopping)
-                reason = "the stream ended"
-    except av.FFmpegError as error:
-        reason = "it timed out" if isinstance(error, av.ExitError) else reason_for(error)
-    if not stopping():
-        raise MonitorError(f"no video from {host_only(url)}: {reason}")
-
-
-def _sampled(
-    camera: InputContainer, fps: float, stopping: Callable[[], bool]
-) -> Iterator[av.VideoFrame]:
-    # MJPEG over HTTP has no timestamps, and FFmpeg makes up 25 a second.
-    timed = camera.format.name not in ("mpjpeg", "mjpeg")
-    last_slot, seen_key_frame = None, False
-    for packet in camera.demux(camera.streams.video[0]):
-        if stopping():
-            return
-        with suppress(av.InvalidDataError):
-            for frame in packet.decode():
-                # Frames before the first key frame are garbled.
-                seen_key_frame |= frame.key_frame
-                present = slot((frame.time or 0) if timed else time.monotonic(), fps)
-                if seen_key_frame and present != last_slot:
-                    last_slot = present
-                    yield frame
+        yield from decoder.stream(camera_images, url, fps)
+    except (NoVideo, ChildDied) as error:
+        raise MonitorError(f"no video from {host_only(url)}: {error}") from error
 
 
 class CameraSource(Source):
@@ -81,7 +40,9 @@ class CameraSource(Source):
         self._url, self._fps = url, fps
         self._buffer = Buffer()
         self._lost, self._losing = 0, threading.Lock()
-        self._retry_at, self._backoff = 0.0, 0.5
+        self._retry_at, self._backoff = 0.0, MIN_BACKOFF_SECONDS
+        self._decoder: ChildProcess | None = None
+        """Kept between connections, since a camera that is down is tried again and again."""
         self.recovered = True
 
     def __str__(self) -> str:
@@ -105,19 +66,36 @@ class CameraSource(Source):
         if time.monotonic() < self._retry_at:
             return
         try:
-            for frame in _frames(self._url, self._fps, lambda: self.stopping):
-                self._offer(frame)
+            if not (self._decoder and self._decoder.alive):
+                self.close()
+                self._decoder = ChildProcess(NoVideo)
+            for image in () if self.stopping else _images(self._decoder, self._url, self._fps):
+                self._offer(image)
         except MonitorError as error:
-            self.report(str(error))
-        self._retry_at = time.monotonic() + self._backoff
-        self._backoff = min(2 * self._backoff, MAX_BACKOFF_SECONDS)
+            if not self.stopping:
+                self.report(str(error))
+        except BaseException:
+            self.close()  # It may be in the middle of a connection.
+            raise
+        finally:
+            self._retry_at = time.monotonic() + self._backoff
+            self._backoff = min(2 * self._backoff, MAX_BACKOFF_SECONDS)
 
-    def _offer(self, frame: av.VideoFrame) -> None:
-        self.problem, self._backoff = None, 0.5
-        if not self._buffer.room_for(3 * frame.width * frame.height):
+    def interrupt(self) -> None:
+        super().interrupt()
+        if decoder := self._decoder:
+            decoder.kill()
+
+    def close(self) -> None:
+        if self._decoder:
+            self._decoder.close()
+
+    def _offer(self, image: bytes) -> None:
+        self.problem, self._backoff = None, MIN_BACKOFF_SECONDS
+        if not self._buffer.room_for(len(image)):
             with self._losing:
                 self._lost += 1
             return
-        data, now = as_image(frame), time.time()
+        now = time.time()
         key = f"{iso_time(now)}#{uuid.uuid4().hex[:12]}"
-        self._buffer.put(SentItem(key, now, size=len(data), data=data))
+        self._buffer.put(SentItem(key, now, size=len(image), data=image))
