@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
     path: str
     url: str = ""
-    """Any URL in the file system that `path` is in. Empty for the local one."""
+    """The URL whose listing gave `path`. Empty for the local disk."""
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -53,16 +53,37 @@ class Place(NamedTuple):
         except (UnreadableImage, MonitorError):
             raise
         except FileNotFoundError as error:
+            self._check_access()
             raise UnreadableImage("the file vanished before it was read") from error
         except Exception as error:
             # One object may be closed to us, or in cold storage. The next run tries it again.
             if isinstance(error, PermissionError) or getattr(error, "status", None) == 403:
+                self._check_access()
                 raise UnreadableImage("permission denied") from error
             if self.url:
                 raise _unreachable(self.url, error) from error
             if isinstance(error, OSError):
                 raise UnreadableImage(error.strerror or str(error)) from error
             raise
+
+    def _check_access(self) -> None:
+        """Raises `MonitorError` unless the server still answers as it did for the listing.
+
+        Keys that have expired get the same error as one forbidden object, and over HTTP a server
+        that is down gets the same as one missing file.
+        """
+        if not self.url:
+            return
+        system, root = _file_system(self.url)
+        if "*" in root:
+            # This is much cheaper than matching again, but the keys may not reach that far up.
+            with suppress(Exception):
+                system.info(root[: root.find("*")].rpartition("/")[0])
+                return
+        try:
+            _matches(system, root)
+        except Exception as error:
+            raise _unreachable(self.url, error) from error
 
 
 @dataclass(slots=True)
@@ -120,9 +141,8 @@ def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
                 yield item(f"{key}/{base}", details)
 
     try:
-        matches = system.glob(root, detail=True) if "*" in root else {root: system.info(root)}
         fixed = root.find("*")
-        for path, details in matches.items():
+        for path, details in _matches(system, root).items():
             key = name[: name.find("*")] + path[fixed:] if fixed >= 0 else name
             if details["type"] == "directory":
                 yield from walk(path.rstrip("/"), key)
@@ -134,6 +154,15 @@ def walk_url(url: str, wanted: Callable[[str], bool]) -> Iterator[StoredItem]:
         raise MonitorError(f"no such file or folder: {name}") from error
     except Exception as error:
         raise _unreachable(url, error) from error
+
+
+def _matches(system: Any, root: str) -> dict[str, dict[str, Any]]:
+    """Asks the server what `root` names. Nothing stays cached, so the next call asks again."""
+    root = root.rstrip("/")
+    try:
+        return system.glob(root, detail=True) if "*" in root else {root: system.info(root)}
+    finally:
+        system.invalidate_cache()
 
 
 def _modified(details: dict[str, Any]) -> float:
@@ -163,4 +192,6 @@ def _file_system(url: str) -> tuple[Any, str]:
 
 def _unreachable(url: str, error: Exception) -> MonitorError:
     reason = without_secrets_of(url, with_urls_redacted(" ".join(str(error).split())))[:300]
+    if isinstance(error, PermissionError):
+        reason += "; the keys may be wrong or expired: renew them, and run it again to resume"
     return MonitorError(f"cannot read {redacted(url)}: {type(error).__name__}: {reason}")
