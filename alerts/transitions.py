@@ -9,6 +9,7 @@ from storage.records import AlertState
 States = Mapping[str, AlertState]
 TURNED_OFF = "the rule was turned off"
 """The summary of an alert that resolves because its rule left the config."""
+NOT_WATCHED = "the stream was renamed or removed, and is no longer watched; it has not recovered"
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,14 @@ class Policy:
             breaches=self.for_windows if certain else breaches,
             summary=verdict.summary,
         )
+
+
+def without_runs(states: States) -> dict[str, AlertState]:
+    """Forgets the evidence that has fired nothing yet. What fires must still be seen to recover."""
+    return {
+        rule: state if state.firing else replace(state, breaches=0, memory=0)
+        for rule, state in states.items()
+    }
 
 
 def announce(

@@ -148,6 +148,7 @@ def workers(bundle: Path, folder: Path) -> None:
 class _InstantMeasurer:
     """Stands for a cluster of any size: it hands out measurements that were made beforehand."""
 
+    device = "none"
     made: list[Measured]
     batch_size: int
 

@@ -39,7 +39,7 @@ def window(connection: Connection, window_id: int) -> StoredWindow | None:
 def latest(
     connection: Connection, stream: Stream, *, with_estimate: bool = False
 ) -> StoredWindow | None:
-    """The window that the daemon scored last; for a backfill, the one with the newest images."""
+    """The last window that was not late; for a backfill, the one with the newest images."""
     query = _latest(with_estimate, backfill=bool(stream.backfill_bundle))
     return next(iter(_fetch(connection, query, stream=stream.id)), None)
 
@@ -47,7 +47,7 @@ def latest(
 @cache
 def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
     """Cached: building the query takes longer than running it, and `status` runs it per stream."""
-    query = _STORED.filter_by(stream_id=bindparam("stream"))
+    query = _STORED.filter_by(stream_id=bindparam("stream")).where(~windows.c.late)
     if with_estimate:
         query = query.where(_HAS_ESTIMATE)
     if backfill:

@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
 from storage.backends.base import Backend
 from storage.backends.base import ClaimLost as ClaimLost
+from storage.backends.base import ClaimRefused as ClaimRefused
 from storage.backends.base import StorageError as StorageError
 from storage.backends.postgres import Postgres
 from storage.backends.sqlite import Sqlite

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, insert, select, tuple_
 
 from storage.records import Label, LabelResult, Population, Stream, is_known
 from storage.retention import pruned_up_to
@@ -66,15 +66,18 @@ def population(
     """Describes the windows that can be sampled in this range, and lists their ids and sizes.
 
     A window can be sampled if it has an estimate and its images' rows have not been pruned. One
-    that is out of range or frozen can be too, since only labels can measure it.
+    that is out of range or frozen can be too, since only labels can measure it. If the bundle
+    was swapped within the range, only the later one's windows count.
     """
-    chosen = (
+    chosen: tuple[ColumnElement[bool], ...] = (
         windows.c.stream_id == stream.id,
         windows.c.id > pruned_up_to(connection, stream, images),
         windows.c.estimated_accuracy.is_not(None),
         windows.c.last_image_at >= since,
         windows.c.first_image_at < until,
     )
+    newest = select(windows.c.bundle).where(*chosen).order_by(windows.c.id.desc()).limit(1)
+    chosen += (windows.c.bundle == connection.scalar(newest),)
     sizes = select(windows.c.id, windows.c.images).where(*chosen).order_by(windows.c.id)
     if not (rows := connection.execute(sizes).all()):
         return None
@@ -123,10 +126,12 @@ def of_window(connection: Connection, window_id: int) -> list[Label]:
 
 
 def save_result(connection: Connection, stream_id: int, result: LabelResult) -> None:
-    upsert(connection, label_results, [{"stream_id": stream_id, "result": asdict(result)}])
+    figures = asdict(result)
+    row = {"stream_id": stream_id, "bundle": figures.pop("bundle"), "result": figures}
+    upsert(connection, label_results, [row])
 
 
 def results(connection: Connection) -> dict[int, LabelResult]:
     """The stored label results, by stream id."""
     rows = connection.execute(select(label_results))
-    return {row.stream_id: LabelResult(**row.result) for row in rows}
+    return {row.stream_id: LabelResult(**row.result, bundle=row.bundle) for row in rows}

@@ -52,8 +52,6 @@ class WindowResult:
     look: dict[str, Any] = field(default_factory=dict)
     """Brightness, sharpness and the like, and the commonest size."""
     out_of_range: bool = False
-    images_changed: bool = False
-    """Whether it can be told from the labelled reference images, whatever its class mix."""
     reference_accuracy: float
     estimator: str
     bundle: str
@@ -61,6 +59,10 @@ class WindowResult:
     first_image_at: float
     last_image_at: float
     scored_at: float
+    images_changed: bool = False
+    """Whether it can be told from the labelled reference images, whatever its class mix."""
+    late: bool = False
+    """Whether its images came after newer ones. It is then history, and moves no gauge or alert."""
 
 
 @overload
@@ -181,6 +183,8 @@ class LabelResult:
     last_image_at: float | None = None
     unknown_images: int = 0
     """Images that the sample was drawn from and that `estimated_accuracy` leaves out."""
+    bundle: str = ""
+    """The bundle whose answers were labelled."""
 
 
 class LedgerEntry(NamedTuple):

@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -42,6 +42,13 @@ streams = Table(
     UniqueConstraint("model", "stream", "backfill_bundle", name="one_history"),
 )
 
+keepers = Table(
+    "keepers",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("daemon", Text, nullable=False),
+)
+
 windows = Table(
     "windows",
     metadata,
@@ -60,6 +67,7 @@ windows = Table(
     Column("look", JSON, nullable=False, server_default="{}"),
     Column("out_of_range", Boolean, nullable=False),
     Column("images_changed", Boolean, nullable=False, server_default=false()),
+    Column("late", Boolean, nullable=False, server_default=false()),
     Column("reference_accuracy", Double, nullable=False),
     Column("estimator", Text, nullable=False),
     Column("bundle", Text, nullable=False),
@@ -142,6 +150,7 @@ label_results = Table(
     metadata,
     Column("stream_id", ForeignKey("streams.id"), primary_key=True),
     Column("result", JSON, nullable=False),
+    Column("bundle", Text, nullable=False, server_default=""),
 )
 
 ledger = Table(

@@ -22,6 +22,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.servers import free_port as free_port
 from benchmarks.servers import wait_for
+from monitor.bundle.folder import read_folder, write_folder
 from monitor.demo.digits import degraded, split_digits
 from storage.records import WindowResult
 
@@ -131,6 +132,13 @@ def window_result(estimate=0.95, reach=0.02, **changes):
     return WindowResult(**defaults | figures | changes)
 
 
+def give_a_new_id(bundle):
+    contents = read_folder(bundle)
+    contents.manifest["calibration"]["sets"] += 1
+    write_folder(bundle, contents.manifest, contents.parts)
+    return read_folder(bundle).id
+
+
 def stored(database, query):
     with database.reading() as connection:
         return connection.execute(query).all()
@@ -201,6 +209,11 @@ class Daemon:
 
     def wait_for_complaint(self, text):
         wait_for(lambda: text in self.get("/readyz").text and self.metric("ready") == 0)
+
+    def reload(self):
+        before = self.log.count("Reloaded")
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: self.log.count("Reloaded") > before)
 
     def last_words(self):
         """The error that it stops with, by itself."""

@@ -13,7 +13,7 @@ from storage.records import LabelResult, Stream
 
 HEADERS = (
     *("model", "stream", "origin", "labels", "measured"),
-    *("random sample", "measured", "estimated", "combined", "90% interval"),
+    *("random sample", "measured", "estimated", "combined", "90% interval", "bundle"),
 )
 
 
@@ -46,4 +46,5 @@ def _row(stream: Stream, result: LabelResult) -> tuple[object, ...]:
             percent, (result.measured_accuracy, result.estimated_accuracy, result.combined_accuracy)
         ),
         f"{percent(result.lower)} to {percent(result.upper)}" if result.sampled else "-",
+        result.bundle[:8],
     )

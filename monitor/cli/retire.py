@@ -8,7 +8,6 @@ from monitor.cli import options
 from monitor.common.errors import MonitorError
 from monitor.config.loading import Flags, load_settings
 from monitor.reporting.histories import select_histories
-from storage import alerting
 from storage.database import Database
 
 
@@ -20,8 +19,7 @@ def command(config: Path | None, db: str | None, model: str | None, stream: str)
     """Resolve the alerts of a stream that no daemon runs any more. Its history stays."""
     from alerts.channels.log import LogChannel
     from alerts.delivery import Courier
-    from alerts.rules import Observation
-    from alerts.transitions import Policy
+    from alerts.transitions import NOT_WATCHED
     from monitor.config.alert_channels import open_channels
     from monitor.daemon.outbox import Outbox
 
@@ -32,9 +30,7 @@ def command(config: Path | None, db: str | None, model: str | None, stream: str)
         for history in select_histories(database, model, stream):
             with database.claim(history):
                 with database.writing() as connection:
-                    states = alerting.load_states(connection, history)
-                    states = Policy([], 1).advance(states, Observation(None), 0)
-                    outbox.store(connection, history, states, catching_up=False)
+                    outbox.withdraw(connection, history, NOT_WATCHED)
                 for courier in (Courier(database, [history.id], each) for each in channels):
                     while courier.deliver_next():
                         pass

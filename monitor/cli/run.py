@@ -21,4 +21,5 @@ def command(**flags: Any) -> None:
     """Take in images, estimate accuracy, serve /metrics, and alert."""
     from monitor.daemon.service import Daemon
 
-    Daemon(lambda: load_settings(Flags(**flags))).run()
+    given = Flags(**flags)
+    Daemon(lambda: load_settings(given), given.daemon_name).run()

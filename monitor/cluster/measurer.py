@@ -57,7 +57,7 @@ class ClusterMeasurer:
         self._cluster = Connection(str(settings.scheduler), job, patience)
         self._worker_batch, self._batches_a_task = 0, 1
         self._misreads = 0
-        self._address = str(settings.scheduler)
+        self._address, self.device = str(settings.scheduler), "cluster"
         self.batch_size = 1
         """It is learnt from the workers' first answer."""
 

@@ -30,6 +30,9 @@ def in_order(
     try:
         for thing in things:
             waiting.append(pool.submit(work, thing))
+            # Getting the next thing may be slow, so a result that is ready does not wait for it.
+            if waiting[0].done():
+                yield waiting.popleft().result()
             while len(waiting) > ahead(thing):
                 yield waiting.popleft().result()
         while waiting:

@@ -22,13 +22,17 @@ def policy_for(stream: StreamSettings) -> Policy:
         chosen.append(rules.FrozenFeed())
     if settings.unreadable:
         chosen.append(rules.Unreadable(settings.unreadable))
-    if settings.no_data:
-        seconds, window = settings.no_data, stream.window
-        if "no_data" not in settings.model_fields_set:
-            # The default must not fire just because windows are set to stay open for long.
-            open_for = {"count": window.timeout, "time": window.every, "folder": window.settle}
-            seconds = max(seconds, 2 * open_for[window.by])
+    if seconds := no_data_seconds(stream):
         chosen.append(rules.NoData(seconds))
     if settings.backlog:
         chosen.append(rules.Backlog(settings.backlog))
     return Policy(chosen, settings.for_windows)
+
+
+def no_data_seconds(stream: StreamSettings) -> float | None:
+    seconds, window = stream.alerts.no_data, stream.window
+    if not seconds or "no_data" in stream.alerts.model_fields_set:
+        return seconds
+    # The default must not fire just because windows are set to stay open for long.
+    open_for = {"count": window.timeout, "time": window.every, "folder": window.settle}
+    return max(seconds, 2 * open_for[window.by])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import tomllib
 import unicodedata
 from dataclasses import dataclass
@@ -50,12 +51,23 @@ class Flags:
     def source(self) -> Table:
         return _given(watch=self.watch and self.watch.absolute(), http=self.http or None)
 
+    @property
+    def config_file(self) -> Path | None:
+        """`monitor.toml` in the working folder counts unless the flags name a bundle themselves."""
+        by_default = DEFAULT_CONFIG.exists() and not self.bundle
+        return self.config or (DEFAULT_CONFIG if by_default else None)
+
+    @property
+    def daemon_name(self) -> str:
+        """Tells a daemon from others on its database, and stays the same if streams are renamed."""
+        if path := self.config_file:
+            return ascii((socket.gethostname(), str(path.absolute()), self.model, self.stream))
+        place = str(self.watch.absolute()) if self.watch else self.listen
+        return ascii((socket.gethostname(), place, str(self.bundle and self.bundle.absolute())))
+
 
 def load_settings(flags: Flags) -> Settings:
-    """`monitor.toml` in the working folder is read unless the flags name a bundle themselves."""
-    path = flags.config or (
-        DEFAULT_CONFIG if DEFAULT_CONFIG.exists() and not flags.bundle else None
-    )
+    path = flags.config_file
     document = _read(path) if path else {}
     folder = path.parent if path else Path()
     variables = _apply_variables(document)

@@ -9,18 +9,18 @@ class BacklogTrend:
     """Samples the backlog at even steps over a sliding period."""
 
     def __init__(self, seconds: float) -> None:
-        self._step = seconds / SAMPLES
+        self.seconds = seconds
         self._samples: deque[int] = deque(maxlen=SAMPLES + 1)
-        self._due = -float("inf")
+        self.due = -float("inf")
 
     def see(self, now: float, backlog: int) -> tuple[int, int, int] | None:
         """Returns the backlog a period ago, half a period ago and now.
 
         Returns None between samples, and until a whole period has been seen.
         """
-        if now < self._due:
+        if now < self.due:
             return None
-        self._due = now + self._step
+        self.due = now + self.seconds / SAMPLES
         self._samples.append(backlog)
         if len(self._samples) <= SAMPLES:
             return None

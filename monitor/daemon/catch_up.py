@@ -2,10 +2,9 @@
 
 import math
 
+from monitor.windows.lateness import OLD_SECONDS
 from storage.records import WindowResult
 
-OLD_SECONDS = 900
-"""A window whose newest image is older than this does not show the present."""
 QUIET_SECONDS = 5
 
 
@@ -24,12 +23,21 @@ class CatchUp:
     def active(self) -> bool:
         return self._left > 0 or self._racing
 
+    @property
+    def ends_by_itself(self) -> bool:
+        """Whether it is active, and waits for nothing but a quiet moment."""
+        return self.active and math.isfinite(self._left)
+
     def found_backlog(self, images: int) -> None:
         self._left = images
 
-    def saw_window(self, window: WindowResult, backlog: int) -> None:
+    def saw_window(self, window: WindowResult, backlog: int, clock_lag: float = 0) -> None:
         """Call before a window is stored, so that `backlog` includes its images."""
-        old, last = window.scored_at - window.last_image_at > OLD_SECONDS, self._last_old
+        if window.late:
+            self._left = max(0, self._left - window.images - window.unreadable)
+            return
+        age, last = window.scored_at - window.last_image_at - clock_lag, self._last_old
+        old = age > OLD_SECONDS
         # Images that arrive later do not extend a catch-up, or a slow daemon would never page.
         left = self._left or (backlog if old else 0)
         self._left = max(0, left - window.images - window.unreadable)

@@ -1,5 +1,6 @@
 """The first half of a live stream: from its source to closed windows."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+from monitor.common.background import within
 from monitor.config.settings import StreamSettings
 from monitor.imaging.loading import Reading
 from monitor.reporting.stage_timings import ADMIT, MEASURE
@@ -14,19 +16,23 @@ from monitor.sources.files import MISSING
 from monitor.sources.item import Item, LostItem
 from monitor.sources.live.base import Source, StreamContext
 from monitor.sources.sampling import is_drawn
+from monitor.windows.lateness import Lateness
 from monitor.windows.ledger import Ledger, entries_of, entry_of
 from monitor.windows.measurer import Measurer
 from monitor.windows.pending import PendingImage
-from monitor.windows.window import Window
+from monitor.windows.window import Measured, Window
 from monitor.windows.windower import Windower
 from storage.database import Database
-from storage.records import LedgerEntry, Stream
+from storage.records import LedgerEntry, Stream, WindowResult
 
 TURN_SECONDS = 1
 """How long a stream measures before it gives way to another that has images waiting."""
 LONE_TURN_SECONDS = 5
 """The same while no other stream waits. It is longer because cores idle at the end of a turn."""
+DRAIN_SECONDS = 2
+"""How long a turn may overrun to finish its batches. Slower ones go on in the next turn."""
 TAKEN_AT_ONCE = 500
+LOOK_SECONDS = 5
 STRAGGLER_SECONDS = 1
 """A window by time closes this long after its period ends, so that its last files are in it."""
 
@@ -56,8 +62,10 @@ class Intake:
         measurer: Measurer,
         settings: StreamSettings,
         open_source: Callable[[StreamContext], Source],
+        latest: WindowResult | None,
     ) -> None:
-        self._measurer, self._settings = measurer, settings
+        """`latest` is the stream's last stored window that was not late."""
+        self.lateness = Lateness(latest)
         self._pending: dict[str, PendingImage] = {}
         """One record an image, by its identity."""
         self._ledger = Ledger(database, stream, self._pending)
@@ -65,7 +73,7 @@ class Intake:
         # An image moves through these four, in this order.
         self._taken: list[Item] = []
         self._unread: deque[Item] = deque()
-        self._windower = Windower(settings.window)
+        self.start_over(measurer, settings)
         self._closed: deque[Window] = deque()
 
         self.totals = stream
@@ -74,9 +82,29 @@ class Intake:
         """Rises whenever images are admitted, measured or stored."""
         self._admitted = 0
         """How many images are unread, or in a window."""
-        self._period = self._present_period()
+        self._turn_is_over: Callable[[float], bool] = lambda _: True
         self._seconds_aside = 0.0
         """The part of this turn that went to admitting and storing, and not to measuring."""
+
+    def start_over(self, measurer: Measurer, settings: StreamSettings) -> None:
+        """Goes on with another model or kind of window. Store `all_windows` first."""
+        self._measurer, self.settings = measurer, settings
+        self._measuring: Iterator[Measured] | None = None
+        self._live = Windower(settings.window, carry=True)
+        self._late = Windower(settings.window, late=True)
+        self._period = self._present_period()
+
+    @property
+    def next_deadline(self) -> float:
+        """When a window may next close with no new image, on the monotonic clock."""
+        if not self._admitted:
+            return math.inf
+        if not self.idle:
+            return 0
+        if self.settings.window.by == "time":
+            period_ends = (self._period + 1) * self.settings.window.every + STRAGGLER_SECONDS
+            return time.monotonic() + period_ends - time.time()
+        return min(self._live.next_expiry, self._late.next_expiry)
 
     @property
     def backlog(self) -> int:
@@ -99,10 +127,11 @@ class Intake:
         """
         if self._unread or self._admit_more():
             yield from self._measure(others_wait)
-        self._closed += self._windower.expire(time.monotonic(), self._has_unread)
+        for windower in (self._late, self._live):
+            self._closed += windower.expire(time.monotonic(), self._has_unread)
         if self._period != self._present_period() and not self._has_unread():
             self._period = self._present_period()
-            self._closed += self._windower.end_periods(time.time())
+            self._closed += self._late.flush() + self._live.end_periods(time.time())
         yield from self.closed_windows()
 
     def closed_windows(self) -> ClosedWindows:
@@ -121,13 +150,22 @@ class Intake:
 
     def last_windows(self) -> ClosedWindows:
         """For a stop. Open windows close too, unless a restart would find all of their images."""
-        windows = (*self._closed, *self._windower.open_windows)
-        items = (image.reading.item for window in windows for image in window.scored)
-        if not all(map(self.source.would_offer_again, items)):
-            for image in self._pending.values():
-                image.writer_deadline = 0
-            self._closed += self._windower.flush()
-        yield from self.closed_windows()
+        items = [image.reading.item for window in self._windows for image in window.scored]
+        offered = map(self.source.would_offer_again, items)
+        # Looking at files hangs if their mount does.
+        can_wait = not items or within(LOOK_SECONDS, lambda: all(offered), False)
+        return self.closed_windows() if can_wait else self.all_windows()
+
+    def all_windows(self) -> ClosedWindows:
+        """Closes every open window, and waits for no writer."""
+        for image in self._pending.values():
+            image.writer_deadline = 0
+        self._closed += self._late.flush() + self._live.flush()
+        return self.closed_windows()
+
+    @property
+    def _windows(self) -> tuple[Window, ...]:
+        return (*self._closed, *self._late.open_windows, *self._live.open_windows)
 
     def _admit_more(self) -> bool:
         """Returns whether there was anything to admit."""
@@ -154,6 +192,7 @@ class Intake:
                 self._pending.pop(item.identity, None)
         unsettled = set(map(id, kept))
         self.source.settled([item for item in self._taken if id(item) not in unsettled])
+        self.lateness.mark(kept, time.time())
         for item in kept:
             self._pending.setdefault(item.identity, PendingImage()).unread = item
         self._unread += kept
@@ -168,12 +207,36 @@ class Intake:
         if (image := self._pending.get(item.identity)) and image.failure:
             return True
         # With its time in the name, each version of `latest.jpg` is drawn by itself.
-        return is_drawn(f"{item.identity}\0{item.made_at}", self._settings.sample)
+        return is_drawn(f"{item.identity}\0{item.made_at}", self.settings.sample)
 
     def _measure(self, others_wait: Callable[[], bool]) -> ClosedWindows:
         if not self._unread:
             return
         started, self._seconds_aside = time.monotonic(), 0
+
+        def is_over(overrun: float) -> bool:
+            lasted = time.monotonic() - started - overrun
+            return lasted >= LONE_TURN_SECONDS or (lasted >= TURN_SECONDS and others_wait())
+
+        self._turn_is_over = is_over
+        # After an error it is dropped, and the next turn measures the unread images afresh.
+        measuring, self._measuring = self._measuring or self._measurements(), None
+        for image in measuring:
+            self._unread.popleft().release()
+            self._note_reading(image.reading)
+            windower = self._late if image.reading.item.late else self._live
+            if closed := windower.add(image, time.monotonic()):
+                self._closed += closed
+                with self._not_measuring():
+                    yield from self.closed_windows()
+            # Asked once a batch, since `others_wait` looks at every stream.
+            if image.row == 0 and self._unread and is_over(DRAIN_SECONDS):
+                self._measuring = measuring
+                break
+        MEASURE.observe(time.monotonic() - started - self._seconds_aside)
+
+    def _measurements(self) -> Iterator[Measured]:
+        """Measures `_unread` from its start, and admits more, until the turn is over."""
         under_way = 0  # The first of `_unread`, which the measurer has been given.
 
         def batches() -> Iterator[Item]:
@@ -185,19 +248,12 @@ class Intake:
                         return
                     under_way += len(batch)
                     yield from batch
-                lasted = time.monotonic() - started
-                if lasted >= LONE_TURN_SECONDS or (lasted >= TURN_SECONDS and others_wait()):
+                if self._turn_is_over(0):
                     return
 
         for image in self._measurer.measure(batches()):
             under_way -= 1
-            self._unread.popleft().release()
-            self._note_reading(image.reading)
-            if closed := self._windower.add(image, time.monotonic()):
-                self._closed += closed
-                with self._not_measuring():
-                    yield from self.closed_windows()
-        MEASURE.observe(time.monotonic() - started - self._seconds_aside)
+            yield image
 
     def _note_reading(self, reading: Reading) -> None:
         item = reading.item
@@ -211,12 +267,12 @@ class Intake:
         image.writer_deadline = 0
         if reading.error and item.stamp != MISSING:
             untouched_for = max(0, time.time() - item.touched_at)
-            image.writer_deadline = time.monotonic() + self._settings.write_grace - untouched_for
+            image.writer_deadline = time.monotonic() + self.settings.write_grace - untouched_for
         self.progress += 1
 
     def _withdraw(self, failure: Reading) -> None:
         """Takes a failure out of its window, because the file was only half written then."""
-        for window in (*self._closed, *self._windower.open_windows):
+        for window in self._windows:
             window.unreadable = [each for each in window.unreadable if each.reading is not failure]
         self._admitted -= 1
         self._closed = deque(window for window in self._closed if len(window))
@@ -248,7 +304,7 @@ class Intake:
         return any(folder in ("", item.folder) for item in held) or self.source.has_ready(folder)
 
     def _present_period(self) -> float:
-        window = self._settings.window
+        window = self.settings.window
         return (time.time() - STRAGGLER_SECONDS) // window.every if window.by == "time" else 0
 
     @contextmanager

@@ -6,25 +6,24 @@ APScheduler follows the wall clock, so a job only looks at what is due. The dead
 
 import logging
 import math
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
-from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.executors.pool import BasePoolExecutor
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
+from monitor.common.background import Background
 from monitor.daemon.clock import ClockWatch
-from monitor.sources.live.base import Source
-from monitor.sources.live.subfolders import Subfolders
 from storage.database import ClaimLost, StorageError
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS, RETRY_SECONDS = 0.5, 2
+TICK_SECONDS, RETRY_SECONDS, HUNG_SECONDS = 0.5, 2, 60
 
 
 class Job:
@@ -36,6 +35,7 @@ class Job:
         """It runs every `seconds`, and counts as hung once a run has taken `patience`."""
         self.name, self.seconds = name, seconds
         self.fatal: ClaimLost | None = None
+        self.running = threading.Lock()
         self._work, self._patience = work, patience
         self._failure: str | None = None
         self._hung_at = math.inf
@@ -49,7 +49,8 @@ class Job:
     def run(self) -> bool:
         """Does the work once, and returns whether that succeeded."""
         self._hung_at = time.monotonic() + self._patience
-        self._failure = self._attempt()
+        with self.running:
+            self._failure = self._attempt()
         self._hung_at = math.inf
         return not self._failure
 
@@ -77,24 +78,37 @@ class _FromNow(IntervalTrigger):  # type: ignore[misc]
         return now + timedelta(seconds=self.interval_length)
 
 
-class Schedule:
-    """Runs jobs in the background, each at once and then at its own interval."""
+class _Threads(BasePoolExecutor):  # type: ignore[misc]
+    """APScheduler's own pool would hold up the exit for a job that hangs."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self) -> None:
+        super().__init__(Background())
+
+
+class Schedule:
+    """Runs jobs in the background, each at its own interval."""
+
+    def __init__(self) -> None:
+        self.jobs: list[Job] = []
         self._clock = ClockWatch()
-        # A job can block for long, as a camera's does, so there is a thread for each.
-        self._threads = ThreadPoolExecutor(len(jobs), {"thread_name_prefix": "job"})
         self._scheduler = BackgroundScheduler(
-            executors={"default": self._threads},
+            executors={"default": _Threads()},
             # By default, a run that is a second late is dropped.
             job_defaults={"misfire_grace_time": None},
             timezone=UTC,
         )
-        now = datetime.now(UTC)
-        for number, job in enumerate(jobs):
-            trigger, key = _FromNow(seconds=job.seconds, timezone=UTC), str(number)
-            self._scheduler.add_job(self._run, trigger, (job, key), id=key, next_run_time=now)
         self._scheduler.start()
+
+    def add(self, job: Job, after: float = 0) -> None:
+        self.jobs = [*self.jobs, job]
+        trigger = _FromNow(seconds=job.seconds, timezone=UTC)
+        first = datetime.now(UTC) + timedelta(seconds=after)
+        self._scheduler.add_job(self._run, trigger, (job,), id=str(id(job)), next_run_time=first)
+
+    def remove(self, job: Job) -> None:
+        """A run that is under way is left to end by itself."""
+        self.jobs = [each for each in self.jobs if each is not job]
+        self._scheduler.remove_job(str(id(job)))
 
     def follow_the_clock(self) -> None:
         """Runs every job now if the clock has jumped. Set back, it would hold them all up."""
@@ -103,49 +117,11 @@ class Schedule:
                 job.modify(next_run_time=datetime.now(UTC))
 
     def stop(self) -> None:
-        """Starts no more runs."""
-        # Its own waiting holds a lock that a failed job needs, to set its retry.
+        """Starts no more runs, and waits for none."""
         self._scheduler.shutdown(wait=False)
 
-    def wait(self) -> None:
-        """Waits for the runs that are under way."""
-        self._threads.shutdown()
-
-    def _run(self, job: Job, key: str) -> None:
+    def _run(self, job: Job) -> None:
         if not job.run():
             retry_at = datetime.now(UTC) + timedelta(seconds=RETRY_SECONDS)
-            with suppress(JobLookupError):  # The schedule has been stopped.
-                self._scheduler.modify_job(key, next_run_time=retry_at)
-
-
-def maintenance_of(source: Source | Subfolders) -> Job:
-    return Job(str(source), TICK_SECONDS, partial(_maintain, source))
-
-
-@contextmanager
-def run_jobs(jobs: Sequence[Job], sources: Sequence[Source | Subfolders]) -> Iterator[Schedule]:
-    """Runs the jobs until the block ends, and then closes the sources that they maintained."""
-    schedule = Schedule(jobs)
-    try:
-        yield schedule
-    finally:
-        schedule.stop()
-        for source in sources:
-            source.interrupt()
-        schedule.wait()
-        for source in sources:
-            try:
-                source.close()
-            except StorageError as error:
-                log.error("%s", error)
-
-
-def _maintain(source: Source | Subfolders) -> None:
-    try:
-        source.maintain()
-    except StorageError:
-        raise
-    except Exception as error:  # Whatever it is, the source must not look healthy.
-        if source.problem != (problem := f"{source} failed: {type(error).__name__}"):
-            log.exception("%s", problem)
-        source.problem = problem
+            with suppress(JobLookupError):  # It has been removed, or the schedule stopped.
+                self._scheduler.modify_job(str(id(job)), next_run_time=retry_at)

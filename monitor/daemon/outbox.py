@@ -47,6 +47,15 @@ class Outbox:
         if changed and self.on_queued:
             self.on_queued(connection)
 
+    def withdraw(self, connection: Connection, stream: Stream, reason: str) -> None:
+        """Resolves all that fires on a stream, and forgets its other states."""
+        states = {
+            rule: replace(state, firing=False, breaches=0, memory=0, summary=reason)
+            for rule, state in alerting.load_states(connection, stream).items()
+            if state.announced
+        }
+        self.store(connection, stream, states, catching_up=False)
+
     def _message(
         self, connection: Connection, stream: Stream, rule: str, state: AlertState
     ) -> Message:

@@ -53,7 +53,8 @@ class Pruner:
         """Covers only our streams and their backfills: another daemon may keep its for longer."""
         with self._database.reading() as connection:
             streams = history.list_streams(connection)
-        own = {(each.model, each.stream) for each in streams if each.id in self._own_ids}
+        ids = set(self._own_ids)
+        own = {(each.model, each.stream) for each in streams if each.id in ids}
         steps: list[Step] = [partial(ledger.forget, now=now, most=LEDGER_ROWS)]
         return steps + [
             partial(retention.prune, stream=stream, table=table, before=now - age)

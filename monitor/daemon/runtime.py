@@ -1,161 +1,141 @@
-"""Everything that runs under one set of settings. A reload makes a new one."""
+"""Everything that runs on one database. A reload changes only the parts whose settings did."""
 
+import gc
 import logging
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from collections.abc import Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
-from alerts.channels.base import Channel
-from alerts.channels.log import LogChannel
-from alerts.delivery import Courier
-from monitor.cluster.open_scorer import open_scorer
-from monitor.common.errors import Unavailable
-from monitor.config.alert_channels import open_channels
 from monitor.config.settings import Settings
-from monitor.daemon.jobs import TICK_SECONDS, Job, maintenance_of, run_jobs
+from monitor.daemon.deliveries import Deliveries
+from monitor.daemon.jobs import HUNG_SECONDS, TICK_SECONDS, Job, Schedule
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.pipeline import Shared
+from monitor.daemon.preparing import LoadedModel, Prepared
 from monitor.daemon.pruning import Pruner
 from monitor.daemon.streams import Streams
-from monitor.windows.scorer import Scorer
-from storage import bundles, labels
-from storage.database import Database, StorageError
+from monitor.daemon.upkeep import Upkeep
+from storage import labels
 from storage.records import LabelResult
 
 log = logging.getLogger(__name__)
 
-CLUSTER_PATIENCE_SECONDS = 10
-DRAIN_SECONDS = 10
 LABEL_SECONDS, PROBE_SECONDS = 2, 2
-HUNG_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """The bundles, channels and database of one set of settings, loaded and not yet running.
-
-    A reload prepares these first, so that a failure leaves the old streams running.
-    """
-
-    settings: Settings
-    scorers: Mapping[str, Scorer]
-    channels: Sequence[Channel]
-    database: Database
-
-
-@contextmanager
-def prepare(settings: Settings) -> Iterator[Prepared]:
-    channels = [LogChannel(), *open_channels(settings)]
-    with ExitStack() as stack:
-        scorers = {
-            name: stack.enter_context(open_scorer(settings, model, CLUSTER_PATIENCE_SECONDS))
-            for name, model in settings.models.items()
-        }
-        yield Prepared(settings, scorers, channels, stack.enter_context(Database(settings.db)))
+FIRST_PRUNING_SECONDS = 5
+"""Pruning covers the streams that are open, so it waits for them."""
 
 
 class Runtime:
-    """The running streams, couriers and periodic jobs of one set of settings."""
+    """The running streams, couriers and periodic jobs.
 
-    def __init__(
-        self, prepared: Prepared, page_url: str, estimated_at: dict[tuple[str, str], float]
-    ) -> None:
-        """Starts the streams and the jobs."""
-        self.prepared = prepared
-        self.label_results: Mapping[int, LabelResult] = {}
+    Nothing here waits for the database: `reconcile` does, and can be called again if it fails.
+    """
+
+    def __init__(self, prepared: Prepared, page_url: str) -> None:
+        self.database = database = prepared.claims.database
+        self._labels: Mapping[int, LabelResult] = {}
         self._closing = False
-        settings, database, channels = prepared.settings, prepared.database, prepared.channels
-        outbox = Outbox([each.name for each in channels], page_url, self._count_pending)
-        with ExitStack() as stack:
-            shared = Shared(database, outbox, settings.thumbnails, estimated_at)
-            self.streams = Streams(shared, prepared.scorers)
-            stack.enter_context(self.streams).open(settings)
-            for name, scorer in prepared.scorers.items():
-                log.info("%s: scoring on %s", name, scorer)
-                with database.writing() as connection:
-                    bundles.save(connection, scorer.facts)
-            self.couriers = [Courier(database, self.streams.ids, each) for each in channels]
-            with database.writing() as connection:
-                self._count_pending(connection)
-            stack.callback(self._drain)
-            stack.callback(self._finish)
-            self._jobs = list(self._make_jobs())
-            self._schedule = stack.enter_context(run_jobs(self._jobs, self.streams.maintained))
-            self._stack = stack.pop_all()
+        self._schedule, self.upkeep = Schedule(), Upkeep()
+        self._shared = Shared(database, Outbox([], page_url), 0)
+        self.streams = Streams(self._shared, prepared.claims, self.upkeep)
+        self.deliveries = Deliveries(database, self.streams.ids, self._schedule)
+        self._models: set[LoadedModel] = set()
+        self._pruning: Job | None = None
+        self._adopt(prepared, page_url, None)
+        self._schedule.add(Job("the sources' upkeep", TICK_SECONDS, self.upkeep.tick))
+        self._schedule.add(Job("reading labels", LABEL_SECONDS, self._read_labels))
+        # With no images coming, nothing else would notice that it is gone.
+        self._schedule.add(
+            Job(f"database {database.name}", PROBE_SECONDS, self._probe_database, HUNG_SECONDS)
+        )
 
-    def close(self) -> None:
+    def change_to(self, prepared: Prepared, page_url: str) -> None:
+        self._adopt(prepared, page_url, self.prepared.settings)
+
+    def reconcile(self) -> None:
+        """Opens and closes streams as the settings ask, and frees the models that none uses."""
+        if self.streams.reconcile():
+            with self.database.writing() as connection:
+                self.deliveries.count(connection)
+        if not any(each.pending for each in self.deliveries.couriers.values()):
+            self.streams.forget_retired()
+        if self._free_unused_models():
+            # Reference cycles hold a model's threads, and Python may not look for those for days.
+            gc.collect()
+
+    def close(self, successor: Prepared | None = None) -> None:
+        """Stores and delivers what it can. The models that `successor` shares stay loaded."""
         self._closing = True
-        self._stack.close()
+        self.deliveries.interrupt()
+        self._schedule.stop()
+        try:
+            self.streams.close()
+            self.deliveries.drain()
+        finally:
+            for model in self._models.difference(successor.models.values() if successor else ()):
+                model.resources.close()
+            self.prepared.claims.close()
 
     @property
     def problems(self) -> list[str | None]:
-        of_jobs = (job.problem for job in self._jobs)
-        return [*self.streams.problems, *of_jobs, *(each.problem for each in self.couriers)]
+        of_jobs = (job.problem for job in self._schedule.jobs)
+        of_couriers = (each.problem for each in self.deliveries.couriers.values())
+        return [*self.streams.problems, *self.upkeep.problems, *of_jobs, *of_couriers]
+
+    @property
+    def label_results(self) -> Mapping[int, LabelResult]:
+        """By stream id. Labels on another bundle's answers say nothing of the one that runs."""
+        running = {each.id: each.bundle for each in self.streams.pipelines}
+        return {key: each for key, each in self._labels.items() if each.bundle == running.get(key)}
 
     def supervise(self) -> None:
         """Keeps the jobs on time, and raises if one has lost a claim. The main loop calls it."""
         self._schedule.follow_the_clock()
-        for job in self._jobs:
+        for job in self._schedule.jobs:
             if job.fatal:
                 raise job.fatal
 
-    def _make_jobs(self) -> Iterator[Job]:
-        database, settings = self.prepared.database, self.prepared.settings
-        yield from map(maintenance_of, self.streams.maintained)
-        for courier in self.couriers:
-            name = f"delivery to {courier.channel.name}"
-            yield Job(name, TICK_SECONDS, partial(self._deliver, courier), HUNG_SECONDS)
-        yield Job("reading labels", LABEL_SECONDS, self._read_labels)
-        pruner = Pruner(database, self.streams.ids, settings.retention, lambda: self._closing)
-        yield Job("pruning", pruner.seconds, pruner.run)
-        # With no images coming, nothing else would notice that these are gone.
-        yield Job(f"database {database.name}", PROBE_SECONDS, self._probe_database, HUNG_SECONDS)
-        streams = (each for model in settings.models.values() for each in model.streams.values())
-        for root in {each.watch for each in streams if each.watch}:
-            yield Job(f"the folder {root}", PROBE_SECONDS, partial(_probe, root), HUNG_SECONDS)
+    def _adopt(self, prepared: Prepared, page_url: str, old: Settings | None) -> None:
+        self.prepared, new = prepared, prepared.settings
+        for name, model in prepared.models.items():
+            if model not in self._models:
+                scorer, folder = model.scorer, new.models[name].bundle
+                log.info(
+                    "%s: bundle %s in %s, scoring on %s", name, scorer.bundle.id, folder, scorer
+                )
+        self._models.update(prepared.models.values())
+        if not old or _channels(old) != _channels(new):
+            self.deliveries.use(prepared.channels)
+        self._shared.outbox = Outbox(
+            list(self.deliveries.couriers), page_url, self.deliveries.count
+        )
+        self._shared.thumbnails = new.thumbnails
+        self.streams.change_to(new, {name: x.scorer for name, x in prepared.models.items()})
+        if not old or old.retention != new.retention:
+            if self._pruning:
+                self._schedule.remove(self._pruning)
+            pruner = Pruner(self.database, self.streams.ids, new.retention, lambda: self._closing)
+            self._pruning = Job("pruning", pruner.seconds, pruner.run)
+            self._schedule.add(self._pruning, after=min(pruner.seconds, FIRST_PRUNING_SECONDS))
+
+    def _free_unused_models(self) -> bool:
+        unused = self._models.difference(self.prepared.models.values())
+        if unused:
+            in_use = {each.scorer for each in self.streams.pipelines}
+            unused = {model for model in unused if model.scorer not in in_use}
+        for model in unused:
+            model.resources.close()
+        self._models -= unused
+        return bool(unused)
 
     def _probe_database(self) -> None:
-        with self.prepared.database.writing() as connection:
+        with self.database.writing() as connection:
             connection.execute(select(1))
 
-    def _count_pending(self, connection: Connection) -> None:
-        for courier in self.couriers:
-            courier.count(connection)
-
-    def _deliver(self, courier: Courier) -> None:
-        while not self._closing and courier.deliver_next():
-            pass
-        courier.remind()
-
     def _read_labels(self) -> None:
-        with self.prepared.database.reading() as connection:
-            self.label_results = labels.results(connection)
-
-    def _finish(self) -> None:
-        try:
-            for pipeline in self.streams.pipelines:
-                pipeline.finish()
-        except (StorageError, Unavailable) as error:
-            log.error("%s", error)
-
-    def _drain(self) -> None:
-        try:
-            with ThreadPoolExecutor(len(self.couriers)) as pool:
-                list(pool.map(lambda courier: courier.drain(DRAIN_SECONDS), self.couriers))
-        except StorageError as error:
-            log.error("%s", error)
-        for courier in self.couriers:
-            if courier.pending:
-                log.warning("%s: %d left for the next start", courier.channel.name, courier.pending)
+        with self.database.reading() as connection:
+            self._labels = labels.results(connection)
 
 
-def _probe(folder: Path) -> None:
-    """Hangs if the folder's network mount does. Errors are left to its source to report."""
-    with suppress(OSError):
-        os.stat(folder)
+def _channels(settings: Settings) -> tuple[object, ...]:
+    return settings.webhooks, settings.alertmanagers, settings.apprise

@@ -1,13 +1,13 @@
 """The daemon's life cycle."""
 
-import gc
 import logging
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
+from monitor.common.background import in_background
 from monitor.common.errors import MonitorError, Unavailable
 from monitor.common.logs import set_up_logging
 from monitor.config.settings import Settings
@@ -20,62 +20,65 @@ from monitor.web.server import serve
 from storage.database import ClaimLost, Database, StorageError
 
 if TYPE_CHECKING:
-    from monitor.daemon.runtime import Prepared, Runtime
+    from monitor.daemon.preparing import Prepared
+    from monitor.daemon.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.1
 RETRY_SECONDS = 2
 STUCK_SECONDS = 300
+ABANDON_SECONDS = 10
+"""How long a stop waits for a reload that is still loading."""
 
 
 class Daemon:
     """The process behind `monitor run`: it starts, runs the main loop, reloads and stops."""
 
-    def __init__(self, load_settings: Callable[[], Settings]) -> None:
-        self._load_settings = load_settings
+    def __init__(self, load_settings: Callable[[], Settings], name: str) -> None:
+        """`name` tells this daemon from others that share its database, across restarts."""
+        self._load_settings, self._name = load_settings, name
         self.settings = load_settings()
         set_up_logging(self.settings.log_format)
         check_settings(self.settings)
         self._systemd = Notifier()
         self._runtime: Runtime | None = None
-        self._loaded = ExitStack()
-        """The bundles and the database of the present settings."""
         self._problem: str | None = "starting"
         self._progress_at = time.monotonic()
-        self._stopping = self._reloading = False
+        self._stopping = self._reload_asked = False
+        self._reload: Future[Prepared] | None = None
+        self._reload_began = 0.0
         self._reload_ok = True
-        self._estimated_at: dict[tuple[str, str], float] = {}
 
     def run(self) -> None:
         """Runs until SIGTERM or SIGINT. SIGHUP reloads the settings."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
-        with serve(build_app(self), self.settings.listen) as self._address, self._loaded:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+        with serve(build_app(self), self.settings.listen) as self._address:
             # This imports torch, which takes seconds: a port in use should be reported before that.
-            from monitor.daemon.runtime import prepare
+            from monitor.daemon.preparing import prepare
 
-            runtime = self._start(self._loaded.enter_context(prepare(self.settings)))
+            runtime = self._start(prepare(self.settings, self._name))
             try:
+                runtime.reconcile()
+                self._runtime, self._problem = runtime, None
                 log.info("Serving http://%s/metrics, and the status page at /", self._address)
                 self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
                 while not self._stopping:
-                    if self._reloading:
-                        runtime = self._reload(runtime)
-                        # The old models and their threads are held by reference cycles, and
-                        # Python may not look for those again for days.
-                        gc.collect()
+                    self._runtime = runtime = self._follow_reload(runtime)
                     time.sleep(self._work(runtime))
             finally:
-                self._problem = "stopping"
+                self._runtime, self._problem = None, "stopping"
                 self._systemd.send(STOPPING=1)
-                self._halt()
+                runtime.close()
+                wait([self._reload] if self._reload else [], ABANDON_SECONDS)
         log.info("Stopped")
 
     @property
     def database(self) -> Database | None:
         runtime = self._runtime
-        return runtime.prepared.database if runtime else None
+        return runtime.database if runtime else None
 
     @property
     def posted_to(self) -> dict[tuple[str, str], HttpSource] | None:
@@ -86,92 +89,109 @@ class Daemon:
         stuck = time.monotonic() - self._progress_at > STUCK_SECONDS
         if not (runtime := self._runtime):
             return Report(own_problems=[self._problem], stuck=stuck, reload_ok=self._reload_ok)
+        couriers, models = runtime.deliveries.couriers, runtime.prepared.models
         return Report(
-            [pipeline.report() for pipeline in runtime.streams.pipelines],
-            {courier.channel.name: courier.pending for courier in runtime.couriers},
-            [self._problem, *runtime.problems],
-            stuck,
-            runtime.streams.unwatched,
-            self._reload_ok,
-            runtime.label_results,
-            {name: scorer.bundle.id for name, scorer in runtime.prepared.scorers.items()},
-            {courier.channel.name: courier.rejected for courier in runtime.couriers},
+            streams=[pipeline.report() for pipeline in runtime.streams.pipelines],
+            pending_notifications={name: each.pending for name, each in couriers.items()},
+            own_problems=[self._problem, *runtime.problems],
+            stuck=stuck,
+            unwatched_folders=runtime.streams.unwatched,
+            reload_ok=self._reload_ok,
+            label_results=runtime.label_results,
+            bundles={name: each.scorer.bundle.id for name, each in models.items()},
+            rejected_notifications={name: each.rejected for name, each in couriers.items()},
+            devices={name: each.scorer.measurer.device for name, each in models.items()},
         )
 
     def _on_signal(self, number: int, _: object) -> None:
         if number == signal.SIGHUP:
-            self._reloading = True
+            self._reload_asked = True
         else:
             self._stopping = True
 
     def _start(self, prepared: "Prepared") -> "Runtime":
         from monitor.daemon.runtime import Runtime
 
-        page_url = prepared.settings.page_url(self._address)
-        self._runtime = Runtime(prepared, page_url, self._estimated_at)
-        self.settings, self._problem = prepared.settings, None
-        return self._runtime
+        return Runtime(prepared, prepared.settings.page_url(self._address))
 
-    def _halt(self) -> None:
-        if runtime := self._runtime:
-            self._runtime = None
-            runtime.close()
-
-    def _reload(self, old: "Runtime") -> "Runtime":
-        from monitor.daemon.runtime import prepare
-
-        self._reloading = False
-        self._systemd.send(RELOADING=1)
-        try:
-            settings = self._load_settings()
-            check_settings(settings)
-            if settings.listen != self.settings.listen:
-                raise MonitorError("a change of `listen` takes a restart")
-            with ExitStack() as loaded:
-                prepared = loaded.enter_context(prepare(settings))
-                self._problem = "reloading"
-                self._halt()
-                new = self._start(prepared)
-                self._loaded.close()
-                self._loaded.push(loaded.pop_all())
-        except Exception as error:  # A bad config must never stop a daemon that works.
+    def _follow_reload(self, runtime: "Runtime") -> "Runtime":
+        """Loads new settings in the background, and adopts them once all of that has worked."""
+        if not self._reload:
+            if self._reload_asked:
+                self._reload_asked, self._reload_began = False, time.monotonic()
+                self._systemd.send(RELOADING=1)
+                self._reload = in_background(self._prepare_reload, runtime.prepared)
+            return runtime
+        if not self._reload.done() and time.monotonic() - self._reload_began < STUCK_SECONDS:
+            return runtime
+        reload, self._reload = self._reload, None
+        error = reload.exception() if reload.done() else "loading them has hung"
+        self._reload_ok = not error
+        if error:
             log.error("Not reloaded, so the old settings stay: %s", error)
-            self._reload_ok = False
-            new = self._runtime or self._start(old.prepared)
             self._systemd.send(READY=1, STATUS=f"Not reloaded: {error}")
+            return runtime
+        return self._adopt(runtime, reload.result())
+
+    def _prepare_reload(self, running: "Prepared") -> "Prepared":
+        from monitor.daemon.preparing import prepare
+
+        settings = self._load_settings()
+        check_settings(settings)
+        if settings.listen != self.settings.listen:
+            raise MonitorError("a change of `listen` takes a restart")
+        return prepare(settings, self._name, running)
+
+    def _adopt(self, runtime: "Runtime", prepared: "Prepared") -> "Runtime":
+        self.settings = prepared.settings
+        set_up_logging(self.settings.log_format)
+        if prepared.claims is runtime.prepared.claims:
+            runtime.change_to(prepared, self.settings.page_url(self._address))
         else:
-            set_up_logging(settings.log_format)
-            log.info("Reloaded")
-            self._reload_ok = True
-            self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
-        return new
+            self._runtime, self._problem = None, "reloading"
+            runtime.close(prepared)
+            runtime = self._start(prepared)
+        self._attempt(runtime.reconcile)
+        self._runtime = runtime
+        bundles = (f"{name} runs {x.scorer.bundle.id}" for name, x in prepared.models.items())
+        log.info("Reloaded: %s", ", ".join(bundles))
+        self._systemd.send(READY=1, STATUS=f"Serving http://{self._address}/")
+        return runtime
 
     def _work(self, runtime: "Runtime") -> float:
         """Give each stream a turn. Returns how long to rest."""
         runtime.supervise()
-        busy, problem, stalled = False, None, False
-        steps = runtime.streams.turns(lambda: self._stopping or self._reloading)
-        for step in (runtime.streams.discover, *steps):
+        _, first = self._attempt(runtime.reconcile)
+        busy, errors = False, [first] if first else []
+        for turn in runtime.streams.turns(self._is_interrupted):
             if self._stopping:
                 break
-            try:
-                busy |= bool(step())
-            except ClaimLost:
-                raise
-            except (StorageError, Unavailable) as error:
-                if str(error) not in (problem, self._problem):
-                    log.error("%s; trying again", error)
-                self._problem = problem = str(error)
-                # Only a database fault starves the watchdog. A restart would not bring a cluster
-                # back, and would reset the `no_data` timer.
-                stalled |= isinstance(error, StorageError)
+            worked, error = self._attempt(turn)
+            busy |= worked
+            errors += [error] if error else []
             # A round of many streams is long, so the watchdog is fed after each one's work.
             if busy:
                 self._progressed()
-        self._problem = problem
-        if not stalled:
+        self._problem = str(errors[-1]) if errors else None
+        # Only a database fault starves the watchdog: a restart would not bring a cluster back.
+        if not any(isinstance(error, StorageError) for error in errors):
             self._progressed()
-        return 0 if busy else RETRY_SECONDS if problem else IDLE_SECONDS
+        return 0 if busy else RETRY_SECONDS if errors else IDLE_SECONDS
+
+    def _is_interrupted(self) -> bool:
+        return self._stopping or (self._reload.done() if self._reload else self._reload_asked)
+
+    def _attempt(self, step: Callable[[], bool | None]) -> tuple[bool, Exception | None]:
+        """Returns whether the step found work, and its error if trying again may mend that."""
+        try:
+            return bool(step()), None
+        except ClaimLost:
+            raise
+        except (StorageError, Unavailable) as error:
+            if str(error) != self._problem:
+                log.error("%s; trying again", error)
+            self._problem = str(error)
+            return False, error
 
     def _progressed(self) -> None:
         self._progress_at = time.monotonic()

@@ -3,13 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 
-from monitor.common.errors import some
-from monitor.config.settings import Settings, StreamSettings, check_name
+from alerts.transitions import NOT_WATCHED
+from monitor.common.errors import Unavailable, some
+from monitor.config.settings import SOURCE_KEYS, Settings, StreamSettings, check_name
+from monitor.daemon.claims import Claims, Names
 from monitor.daemon.pipeline import Pipeline, Shared
+from monitor.daemon.upkeep import Maintained, Upkeep
 from monitor.sources.item import printable
 from monitor.sources.live.base import Source, StreamContext
 from monitor.sources.live.http import HttpSource
@@ -17,134 +20,244 @@ from monitor.sources.live.kinds import kind_of
 from monitor.sources.live.subfolders import Subfolders
 from monitor.windows.scorer import Scorer
 from storage import history
+from storage.database import ClaimRefused, StorageError
 
 log = logging.getLogger(__name__)
 
+CLOSE_SECONDS = 5
+"""How long a source gets to close, before it is given up on."""
+OF_THE_SOURCE = {*SOURCE_KEYS, "subfolders", "scan_every", "write_grace"}
+"""The settings that a running source cannot follow."""
+
 
 @dataclass
-class _Family:
-    """The streams of one folder's subfolders."""
+class _Feed:
+    """One stream of the settings. With `subfolders`, it runs as many."""
 
-    model: str
-    name: str
     settings: StreamSettings
-    subfolders: Subfolders
-    known: set[str]
-    opened: set[str] = field(default_factory=set)
+    source: Maintained
+    pipelines: dict[str, Pipeline] = field(default_factory=dict)
+    """By subfolder."""
+    known: set[str] = field(default_factory=set)
     refused: dict[str, str] = field(default_factory=dict)
+    gone: set[str] = field(default_factory=set)
+    """Subfolders whose streams are to end."""
+    closed: Future[None] | None = None
+    give_up_at: float = 0
+
+    @property
+    def found(self) -> frozenset[str]:
+        return self.source.found if isinstance(self.source, Subfolders) else frozenset()
 
     @property
     def undiscovered(self) -> bool:
-        return bool(self.subfolders.found - self.opened - self.refused.keys())
-
-
-class Streams(ExitStack):
-    """The running streams. It holds each one's claim in the database until it is closed."""
-
-    def __init__(self, shared: Shared, scorers: Mapping[str, Scorer]) -> None:
-        super().__init__()
-        self._shared, self._database, self._scorers = shared, shared.database, scorers
-        self.pipelines: list[Pipeline] = []
-        self.ids: list[int] = []
-        self.maintained: list[Source | Subfolders] = []
-        self._families: list[_Family] = []
-
-    def open(self, settings: Settings) -> None:
-        with self._database.reading() as connection:
-            stored = [each for each in history.list_streams(connection) if each.origin == "live"]
-        for model, options in settings.models.items():
-            for name, stream in options.streams.items():
-                if stream.subfolders and stream.watch:
-                    known = {each.stream for each in stored if each.model == model}
-                    subfolders = Subfolders(stream.watch, stream.scan_every, known)
-                    self._families.append(_Family(model, name, stream, subfolders, known))
-                    self.maintained.append(subfolders)
-                else:
-                    self.maintained.append(self._add(model, name, stream).source)
+        return bool(self.found.difference(self.pipelines, self.refused))
 
     @property
-    def posted_to(self) -> dict[tuple[str, str], HttpSource]:
-        return {
-            each.names: each.source
-            for each in self.pipelines
-            if isinstance(each.source, HttpSource)
-        }
+    def is_unlisted(self) -> bool:
+        """Whether its subfolders are unknown. An empty folder may be a mount that is missing."""
+        return self.settings.subfolders and bool(self.source.problem or not self.found)
+
+
+class Streams:
+    """The running streams. `change_to` says which are wanted, and `reconcile` brings that about."""
+
+    def __init__(self, shared: Shared, claims: Claims, upkeep: Upkeep) -> None:
+        self._shared, self._claims, self._upkeep = shared, claims, upkeep
+        self._wanted: dict[Names, StreamSettings] = {}
+        self._scorers: Mapping[str, Scorer] = {}
+        self._feeds: dict[Names, _Feed] = {}
+        self._families: dict[Names, _Feed] = {}
+        """The feeds that have subfolders."""
+        self._running: dict[Names, Pipeline] = {}
+        self._settled = False
+        self._absent: set[Names] = set()
+        """Streams that this daemon once ran, and that may have left its settings."""
+        self._retired: set[int] = set()
+        self.ids: list[int] = []
+        """The streams whose notifications we deliver, retired ones included."""
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        return list(self._running.values())
+
+    @property
+    def posted_to(self) -> dict[Names, HttpSource]:
+        sources = ((each.names, each.source) for each in self.pipelines)
+        return {names: each for names, each in sources if isinstance(each, HttpSource)}
 
     @property
     def unwatched(self) -> int:
-        return sum(len(family.refused) for family in self._families)
+        return sum(len(feed.refused) for feed in self._families.values())
 
     @property
     def problems(self) -> list[str]:
-        found = [family.subfolders.problem for family in self._families]
-        for family in self._families:
-            if refused := [f"{name!r} ({why})" for name, why in family.refused.items()]:
-                found.append(f"not watched in {family.subfolders.root}: {some(refused, 3)}")
+        found = [feed.source.problem for feed in self._families.values()]
+        for feed in self._families.values():
+            if refused := [f"{name!r} ({why})" for name, why in feed.refused.items()]:
+                found.append(f"not watched in {feed.settings.watch}: {some(refused, 3)}")
         return list(filter(None, found))
+
+    def change_to(self, settings: Settings, scorers: Mapping[str, Scorer]) -> None:
+        self._scorers, self._settled = scorers, False
+        self._wanted = {
+            (model, name): stream
+            for model, options in settings.models.items()
+            for name, stream in options.streams.items()
+        }
+        for names, feed in self._feeds.items():
+            new = self._wanted.get(names)
+            if not new or any(getattr(new, x) != getattr(feed.settings, x) for x in OF_THE_SOURCE):
+                self._end(feed)
+            elif not feed.closed:
+                feed.settings, feed.refused = new, {}
+                for folder, pipeline in feed.pipelines.items():
+                    pipeline.change_to(scorers[names[0]], new)
+                    if new.subfolders and self._must_go(feed, folder):
+                        feed.gone.add(folder)
+
+    def reconcile(self) -> bool:
+        """Returns whether a stream has come or gone. After an error, it goes on where it was."""
+        before = len(self.ids), len(self._retired)
+        if not self._settled:
+            if not self._remove_ended():
+                return False
+            for names, settings in self._wanted.items():
+                if names not in self._feeds:
+                    self._open(names, settings)
+            self._absent, self._settled = self._claims.kept(), True
+        unlisted = {model for (model, _), feed in self._families.items() if feed.is_unlisted}
+        for names, feed in self._families.items():
+            if feed.undiscovered or not feed.found.issuperset(feed.refused):
+                self._discover(names, feed)
+        for names in [each for each in self._absent if each[0] not in unlisted]:
+            if names not in self._running:
+                self._retire(names)
+            self._absent.remove(names)
+        return before != (len(self.ids), len(self._retired))
+
+    def forget_retired(self) -> None:
+        """Call once their last messages are delivered: another daemon may run them next."""
+        while self._retired:
+            self.ids.remove(self._retired.pop())
 
     def turns(self, interrupted: Callable[[], bool]) -> list[Callable[[], bool]]:
         """Returns a turn for each stream that is due. A turn returns whether it found work."""
         now = time.monotonic()
 
         def others_wait(working: Pipeline) -> bool:
-            others = (each for each in self.pipelines if each is not working)
+            others = (each for each in self._running.values() if each is not working)
             return (
                 interrupted()
+                or not self._settled
                 or any(each.intake.waiting for each in others)
-                or any(family.undiscovered for family in self._families)
+                or any(feed.undiscovered for feed in self._families.values())
             )
 
-        due = (each for each in self.pipelines if each.is_due(now))
+        due = (each for each in self._running.values() if each.is_due(now))
         return [partial(each.step, partial(others_wait, each)) for each in due]
 
-    def discover(self) -> None:
-        """Open a stream for each new subfolder. Those with a history come first."""
-        for family in self._families:
-            found, refused = family.subfolders.found, {}
-            for folder in sorted(found - family.opened, key=lambda f: (f not in family.known, f)):
-                name = printable(folder) or family.name
-                if why := family.refused.get(folder) or self._objection(family, name):
-                    if folder not in family.refused:
-                        log.error("%r in %s is not watched: %s", name, family.subfolders.root, why)
-                    refused[folder] = why
-                    continue
-                source = partial(_subfolder_source, family.subfolders, folder)
-                self._add(family.model, name, family.settings, source)
-                family.opened.add(folder)
-            family.refused = refused
+    def close(self) -> None:
+        for feed in self._feeds.values():
+            self._end(feed)
+        wait([feed.closed for feed in self._feeds.values() if feed.closed], CLOSE_SECONDS)
+        try:
+            for pipeline in self.pipelines:
+                pipeline.finish()
+        except (StorageError, Unavailable) as error:
+            log.error("%s", error)
 
-    def _objection(self, family: _Family, name: str) -> str | None:
-        if len(family.opened) >= family.settings.max_streams:
-            return f"max_streams is {family.settings.max_streams}"
-        if any(each.names == (family.model, name) for each in self.pipelines):
+    def _must_go(self, feed: _Feed, folder: str) -> bool:
+        """Whether a subfolder was removed, or a stream of the settings now has its name."""
+        named = self._wanted.get(feed.pipelines[folder].names)
+        removed = not feed.is_unlisted and folder not in feed.found
+        return removed or bool(named and not named.subfolders)
+
+    def _end(self, feed: _Feed) -> None:
+        if not feed.closed:
+            feed.closed = self._upkeep.remove(feed.source)
+            feed.give_up_at = time.monotonic() + CLOSE_SECONDS
+
+    def _remove_ended(self) -> bool:
+        """Returns False while a source is still closing."""
+        ending = [(feed.closed, feed.give_up_at) for feed in self._feeds.values() if feed.closed]
+        if any(not closed.done() and time.monotonic() < until for closed, until in ending):
+            return False
+        for names, feed in list(self._feeds.items()):
+            for folder in list(feed.pipelines if feed.closed else feed.gone):
+                feed.pipelines[folder].finish()
+                del self._running[feed.pipelines.pop(folder).names]
+                feed.gone.discard(folder)
+                if isinstance(feed.source, Subfolders):
+                    feed.source.drop(folder)
+            if feed.closed:
+                del self._feeds[names]
+                self._families = {key: x for key, x in self._families.items() if x is not feed}
+        return True
+
+    def _open(self, names: Names, settings: StreamSettings) -> None:
+        if settings.subfolders and settings.watch:
+            with self._shared.database.reading() as connection:
+                stored = history.list_streams(connection)
+            known = {x.stream for x in stored if x.model == names[0] and x.origin == "live"}
+            subfolders = Subfolders(settings.watch, settings.scan_every, known)
+            feed = _Feed(settings, subfolders, known=known)
+            self._families = self._families | {names: feed}
+        else:
+            pipeline = self._add(names, settings, kind_of("/".join(names), settings).open)
+            feed = _Feed(settings, pipeline.source, {"": pipeline})
+        self._feeds[names] = feed
+        self._upkeep.add(feed.source)
+
+    def _discover(self, parent: Names, feed: _Feed) -> None:
+        """Opens a stream for each new subfolder. Those with a history come first."""
+        assert isinstance(feed.source, Subfolders)
+        refused = {}
+        new = feed.found.difference(feed.pipelines)
+        for folder in sorted(new, key=lambda each: (each not in feed.known, each)):
+            names = (parent[0], printable(folder) or parent[1])
+            if why := feed.refused.get(folder) or self._objection(feed, names):
+                if folder not in feed.refused:
+                    log.error("%r in %s is not watched: %s", names[1], feed.source.root, why)
+                refused[folder] = why
+            else:
+                source = partial(feed.source.source_for, folder)
+                feed.pipelines[folder] = self._add(names, feed.settings, source)
+        feed.refused = refused
+
+    def _objection(self, feed: _Feed, names: Names) -> str | None:
+        if len(feed.pipelines) >= feed.settings.max_streams:
+            return f"max_streams is {feed.settings.max_streams}"
+        if names in self._running:
             return "another stream has that name"
         try:
-            check_name(name)
+            check_name(names[1])
         except ValueError as error:
             return str(error)
         return None
 
     def _add(
-        self,
-        model: str,
-        name: str,
-        settings: StreamSettings,
-        open_source: Callable[[StreamContext], Source] | None = None,
+        self, names: Names, settings: StreamSettings, open_source: Callable[[StreamContext], Source]
     ) -> Pipeline:
-        database = self._database
-        with database.writing() as connection:
-            stream = history.ensure_stream(connection, model, name)
-        with ExitStack() as claim:
-            claim.enter_context(database.claim(stream))
-            open_source = open_source or kind_of(f"{model}/{name}", settings).open
-            scorer = self._scorers[model]
-            pipeline = Pipeline(self._shared, stream, scorer, settings, open_source)
-            self.push(claim.pop_all())
+        stream = self._claims.hold(names)
+        pipeline = Pipeline(self._shared, stream, self._scorers[names[0]], settings, open_source)
         log.info("%s", pipeline)
-        self.ids.append(stream.id)
-        self.pipelines.append(pipeline)
+        self._deliver_for(stream.id)
+        self._retired.discard(stream.id)
+        self._running[names] = pipeline
         return pipeline
 
+    def _retire(self, names: Names) -> None:
+        try:
+            stream = self._claims.hold(names)
+        except ClaimRefused:
+            return
+        with self._shared.database.writing() as connection:
+            self._deliver_for(stream.id)
+            self._shared.outbox.withdraw(connection, stream, NOT_WATCHED)
+        self._retired.add(stream.id)
+        self._claims.release(names)
 
-def _subfolder_source(subfolders: Subfolders, folder: str, context: StreamContext) -> Source:
-    return subfolders.source_for(folder, context)
+    def _deliver_for(self, stream_id: int) -> None:
+        if stream_id not in self.ids:
+            self.ids.append(stream_id)

@@ -1,7 +1,8 @@
 """Decoding a batch, in a child process."""
 
 import signal
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from monitor.imaging.thumbnails import shrink
 from monitor.sources.files import read_file
 from monitor.sources.item import UnreadableImage, fingerprint
 
+BATCH_SECONDS = 2
+"""Batches of costly images are cut short, so that one stream cannot hold up the others."""
 PIXELS_A_SECOND = 1_000_000
 """An image gets one more second to decode for each this many pixels.
 
@@ -50,8 +53,9 @@ def decode_all(
     preprocessing: Preprocessing,
     thumbnails: bool,
 ) -> Decoded:
+    """Decodes at least one image, and leaves the rest out once `BATCH_SECONDS` have passed."""
     heads, buffer = [], bytearray()
-    for image in images:
+    for image in while_in_time(images):
         digest, size, error, shape = 0, 0, None, (0, 0)
         # No time limit while the file is read: a slow disk is not the image's fault.
         signal.alarm(0)
@@ -79,6 +83,14 @@ def decode_all(
     tails = zip(looks_of(pixels), small, strict=True)
     facts = [(*head, (), b"") if head[2] else (*head, *next(tails)) for head in heads]
     return Decoded(facts, pixels, content_hashes(pixels))
+
+
+def while_in_time(images: Sequence[Encoded]) -> Iterator[Encoded]:
+    deadline = time.monotonic() + BATCH_SECONDS
+    for image in images:
+        yield image
+        if time.monotonic() > deadline:
+            return
 
 
 def set_aside(image: Encoded, preprocessing: Preprocessing, reason: str) -> Decoded:

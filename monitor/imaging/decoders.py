@@ -16,7 +16,14 @@ from typing import Any, TypeVar
 
 from monitor.common.errors import MonitorError
 from monitor.imaging import child
-from monitor.imaging.decode_batch import Decoded, Encoded, decode_all, joined, set_aside
+from monitor.imaging.decode_batch import (
+    Decoded,
+    Encoded,
+    decode_all,
+    joined,
+    set_aside,
+    while_in_time,
+)
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import UnreadableImage
 
@@ -120,7 +127,7 @@ def _once(function: Callable[..., Result], arguments: tuple[object, ...]) -> Res
 def decode_in_child(
     images: Sequence[Encoded], preprocessing: Preprocessing, thumbnails: bool
 ) -> Decoded:
-    """Decode a batch in a decoder process.
+    """Decode a batch in a decoder process, or its first images if they are slow.
 
     If the process dies, each image is retried alone, and only one that kills a process again is
     marked unreadable.
@@ -134,4 +141,4 @@ def decode_in_child(
 
     with suppress(_Died):
         return _once(decode_all, (images, preprocessing, thumbnails))
-    return joined(list(map(alone, images)))
+    return joined(list(map(alone, while_in_time(images))))

@@ -1,6 +1,7 @@
 """Reads and decodes items into batches of pixels, ahead of the model."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from PIL import Image
 from monitor.common.cores import usable_cores
 from monitor.common.in_order import in_chunks, in_order
 from monitor.imaging.decode import render
-from monitor.imaging.decode_batch import Encoded, Rendered, joined
+from monitor.imaging.decode_batch import BATCH_SECONDS, Encoded, Rendered, joined
 from monitor.imaging.decoders import decode_in_child
 from monitor.imaging.look import Look
 from monitor.imaging.preprocessing import Pixels, Preprocessing
@@ -69,21 +70,31 @@ def load_batches(
     decoders = min(cores or usable_cores(), MAX_DECODERS)
     free = Semaphore(decoders)
 
-    def load(batch: Sequence[Item]) -> Batch:
+    def load(batch: Sequence[Item]) -> tuple[Batch, Sequence[Item]]:
+        """Also returns the items that there was no time for."""
         read_ahead(batch)
-        parts = []
+        parts, seconds = [], 0.0
         for images in _encoded(batch, preprocessing):
             with free:
+                started = time.monotonic()
                 parts.append(decode_in_child(images, preprocessing, thumbnails))
+                seconds += time.monotonic() - started
+            if len(parts[-1].facts) < len(images) or seconds > BATCH_SECONDS:
+                break
         facts, pixels, hashes = joined(parts)
-        readings = [Reading(item, *each) for item, each in zip(batch, facts, strict=True)]
-        return Batch(readings, pixels, hashes)
+        readings = [Reading(item, *each) for item, each in zip(batch, facts, strict=False)]
+        return Batch(readings, pixels, hashes), batch[len(readings) :]
+
+    def in_batches(items: Iterable[Item], size: int) -> Iterator[Batch]:
+        for batch, rest in in_order(pool, load, in_chunks(items, size), ahead):
+            yield batch
+            yield from in_batches(rest, len(batch.readings))
 
     def ahead(batch: Sequence[Item]) -> int:
         return REMOTE_READERS if batch[0].remote else decoders
 
     with ThreadPoolExecutor(REMOTE_READERS, thread_name_prefix="read") as pool:
-        yield from in_order(pool, load, in_chunks(items, batch_size), ahead)
+        yield from in_batches(items, batch_size)
 
 
 def _encoded(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[list[Encoded]]:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from monitor.common.errors import MonitorError
-from monitor.labels.results import update_result
+from monitor.labels.results import update_results
 from storage import labels
 from storage.database import Database
 from storage.records import Label, Stream
@@ -29,5 +29,5 @@ def draw(
     with database.writing() as connection:
         labels.save(connection, list(images.values()))
         labels.add_sample(connection, stream, labels.Sample(population, places))
-        update_result(connection, stream.id)
+        update_results(connection, stream.id)
     return [images[place] for place in places]

@@ -12,7 +12,7 @@ from monitor.datasets.class_names import folded, match_names
 from monitor.datasets.label_rows import labelled_rows
 from monitor.datasets.text_files import read_text
 from monitor.labels.matching import ById, ByKey
-from monitor.labels.results import update_result
+from monitor.labels.results import update_results
 from storage import bundles, labels
 from storage.database import Database
 from storage.records import Label, LabelResult, Stream
@@ -47,8 +47,14 @@ def import_labels(
         log.warning("%d images were not scored, or were pruned: %s", len(unknown), some(unknown, 3))
     with database.writing() as connection:
         labels.save(connection, rows)
-        touched = sorted({row.stream_id for row in rows})
-        return [(by_id[each], update_result(connection, each)) for each in touched]
+        bundle_of = labels.bundles_of(connection, {row.window_id for row in rows})
+        touched = {(row.stream_id, bundle_of[row.window_id]) for row in rows}
+        return [
+            (by_id[stream_id], result)
+            for stream_id in sorted({row.stream_id for row in rows})
+            for bundle, result in update_results(connection, stream_id).items()
+            if (stream_id, bundle) in touched
+        ]
 
 
 def _with_class_names(connection: Connection, table: Path, given: list[Label]) -> list[Label]:

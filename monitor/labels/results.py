@@ -6,25 +6,35 @@ from sqlalchemy import Connection
 
 from monitor.labels.combining import combine
 from storage import labels
-from storage.records import LabelResult
+from storage.records import Label, LabelResult
 
 
-def update_result(connection: Connection, stream_id: int) -> LabelResult:
-    """Computes and stores a history's label result.
-
-    A sample counts only once it is fully labelled: people skip the images that are hard to label.
-    """
-    given = {
-        (each.window_id, each.position): each
-        for each in labels.of_stream(connection, stream_id)
-        if each.label is not None
-    }
-    right = {place: each.label == each.predicted for place, each in given.items()}
+def update_results(connection: Connection, stream_id: int) -> dict[str, LabelResult]:
+    """Returns a history's label results by bundle, and stores that of the latest bundle."""
+    rows = sorted(labels.of_stream(connection, stream_id), key=lambda each: -each.window_id)
     samples = labels.samples_of(connection, stream_id)
+    bundle_of = labels.bundles_of(connection, {each.window_id for each in rows})
+    results = {
+        bundle: _result(
+            bundle,
+            [each for each in rows if bundle_of[each.window_id] == bundle],
+            [each for each in samples if {bundle_of[at] for at, _ in each.members} == {bundle}],
+        )
+        for bundle in dict.fromkeys(bundle_of[each.window_id] for each in rows)
+    }
+    labels.save_result(connection, stream_id, next(iter(results.values())))
+    return results
+
+
+def _result(bundle: str, rows: list[Label], samples: list[labels.Sample]) -> LabelResult:
+    """A sample counts only once it is fully labelled: people skip the images that are hard."""
+    given = {(each.window_id, each.position): each for each in rows if each.label is not None}
+    right = {place: each.label == each.predicted for place, each in given.items()}
     result = LabelResult(
         labelled=len(given),
         labelled_accuracy=sum(right.values()) / len(right) if right else None,
         awaited=len(set(samples[-1].members) - given.keys()) if samples else 0,
+        bundle=bundle,
     )
     if finished := [each for each in samples if given.keys() >= set(each.members)]:
         population = finished[-1].population
@@ -45,5 +55,4 @@ def update_result(connection: Connection, stream_id: int) -> LabelResult:
             last_image_at=population.last_image_at,
             unknown_images=population.unknown_images,
         )
-    labels.save_result(connection, stream_id, result)
     return result

@@ -32,6 +32,7 @@ def window_cells(result: WindowResult | None) -> tuple[str, str, str]:
 
 def describe_window(result: WindowResult) -> str:
     counts = f"{result.images} images, {result.unreadable} unreadable"
+    counts += " (late, so only history)" if result.late else ""
     if result.estimated_accuracy is None:
         return f"{counts}: no estimate from under {MIN_IMAGES}"
     if reason := why_unknown(result):

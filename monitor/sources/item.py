@@ -1,7 +1,7 @@
 """Items: references to images, which every source offers and which are read only when scored."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 MAX_IMAGE_BYTES = 512 * 2**20
@@ -27,6 +27,8 @@ class Item:
     """When it was last written, if a writer may still be at work on it."""
     size: int = 0
     """The size of the encoded image, in bytes."""
+    late: bool = field(default=False, kw_only=True)
+    """Whether its live stream has shown newer images already, so that it is only history."""
 
     transient: ClassVar[bool] = False
     """Whether it was sent to us. If so, the ledger keeps it only while a retry may come."""

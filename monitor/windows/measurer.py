@@ -25,6 +25,8 @@ class Measurer(Protocol):
 
     batch_size: int
     """How many images to give it at a time, to keep all of its hardware busy."""
+    device: str
+    """Where it measures, for /metrics."""
 
     def measure(self, items: Iterable[Item]) -> Iterator[Measured]:
         """Yields one measurement for each item, in order. It reads `items` ahead of its output."""
@@ -44,6 +46,7 @@ class LocalMeasurer:
     ) -> None:
         """Only the passes that the `estimators` need are run."""
         self._device = pick_device(device)
+        self.device = str(self._device)
         self._preprocessing = bundle.classifier.architecture.preprocessing
         self._thumbnails = thumbnails
         witnessed = any(each.needs_witness for each in estimators)

@@ -74,6 +74,9 @@ class Scorer:
             bundle, estimators, device, precision, thumbnails=thumbnails
         )
 
+    def gave(self, result: WindowResult) -> bool:
+        return (result.bundle, result.estimator) == (self.bundle.id, self._chosen.name)
+
     def __str__(self) -> str:
         return str(self.measurer)
 
@@ -98,6 +101,7 @@ class Scorer:
             estimator=self._chosen.name,
             bundle=self.bundle.id,
             folder=printable(window.folder),
+            late=window.late,
             first_image_at=min(times),
             last_image_at=max(times),
             scored_at=time.time(),

@@ -24,6 +24,7 @@ class Window:
     folder: str = ""
     scored: list[Measured] = field(default_factory=list)
     unreadable: list[Measured] = field(default_factory=list)
+    late: bool = False
 
     def __len__(self) -> int:
         return len(self.scored) + len(self.unreadable)

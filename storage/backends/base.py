@@ -12,6 +12,10 @@ class StorageError(Exception):
     """An error that says why the database cannot be used."""
 
 
+class ClaimRefused(StorageError):
+    """Another process holds the claim."""
+
+
 class ClaimLost(StorageError):
     """An error that means that this process must stop: it lost its claim, or its database file.
 
@@ -33,6 +37,6 @@ class Backend(Protocol):
         """Like `writing`, and one process at a time."""
 
     def claim(self, digest: bytes, refusal: str) -> AbstractContextManager[object]:
-        """A lock that ends if the process dies. Raises `StorageError(refusal)` if it is taken."""
+        """A lock that ends if the process dies. Raises `ClaimRefused(refusal)` if it is taken."""
 
     def close(self) -> None: ...

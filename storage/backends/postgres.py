@@ -23,7 +23,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DBAPIError
 
 from storage.backends import session_names
-from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
+from storage.backends.base import BUSY_SECONDS, ClaimLost, ClaimRefused, StorageError
 
 MIGRATION_LOCK = b"monitor\0"
 # A server that went silent must become an error, not a daemon that hangs.
@@ -103,7 +103,7 @@ class Postgres:
         with self.writing() as connection:
             # A session is granted a lock that it already has.
             if digest in self._claims or not _lock(connection, digest):
-                raise StorageError(refusal)
+                raise ClaimRefused(refusal)
             self._claims[digest] = refusal
         try:
             yield

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, create_engine, event
 
-from storage.backends.base import BUSY_SECONDS, ClaimLost, StorageError
+from storage.backends.base import BUSY_SECONDS, ClaimLost, ClaimRefused, StorageError
 from storage.backends.byte_locks import Taken, lock_byte
 
 
@@ -87,7 +87,7 @@ class Sqlite:
         try:
             yield
         except (Timeout, Taken) as error:
-            raise StorageError(refusal) from error
+            raise ClaimRefused(refusal) from error
         except OSError as error:
             raise StorageError(f"cannot write to {self._locks}: {error.strerror}") from error
 

@@ -41,3 +41,9 @@ def test_old_files_that_are_copied_in_page_once_the_copying_stops():
 
 def test_a_camera_with_a_slow_clock_still_pages():
     assert holds(started(), (0, DAY), (60, DAY + 60), (120, DAY + 120)) == [True, False, False]
+
+
+def test_a_clock_that_is_known_to_be_slow_holds_nothing_back():
+    catch_up = started()
+    catch_up.saw_window(window_result(last_image_at=0, scored_at=DAY), 900, clock_lag=DAY)
+    assert not catch_up.active

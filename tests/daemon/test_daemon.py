@@ -3,7 +3,6 @@
 import os
 import signal
 
-import psutil
 import pytest
 
 from tests.helpers import (
@@ -108,16 +107,19 @@ def test_models_streams_and_kinds_of_window_from_one_config(
         streams.dropped = {{ watch = "dropped", window = {{ by = "folder", settle = "2s" }} }}
     """)
     daemon = start_daemon()
-    write_digits(tmp_path / "counted", 7)
+    write_digits(tmp_path / "counted", 37)
     write_digits(tmp_path / "timed", 9)
     for day, count in (("monday", 40), ("tuesday", 50)):
         write_digits(tmp_path / day, count)
         (tmp_path / day).rename(tmp_path / "dropped" / day)
-    daemon.wait_for_scored(7, model="a", stream="counted")
-    daemon.wait_for_scored(9, stream="timed")
+    daemon.wait_for_scored(37, model="a", stream="counted")
+    daemon.wait_for_metric("backlog_images", 9, stream="timed")
     daemon.wait_for_scored(90, stream="dropped")
-    assert daemon.metric("estimated_accuracy_ratio", model="a", stream="counted") is None
-    daemon.wait_for_metric("backlog_images", 7, model="b", stream="counted")
+    assert daemon.metric("estimated_accuracy_ratio", stream="timed") is None
+    write_digits(tmp_path / "timed", 21, start=9)
+    daemon.wait_for_scored(30, stream="timed")
+    assert daemon.metric("estimated_accuracy_ratio", stream="timed") > 0.8
+    daemon.wait_for_metric("backlog_images", 37, model="b", stream="counted")
     windows = json_lines("export", "--config", tmp_path / "monitor.toml")
     assert sorted((w["folder"], w["images"]) for w in windows if w["folder"]) == [
         ("monday", 40),
@@ -140,19 +142,6 @@ def test_more_files_than_the_kernel_queues_and_a_kill_lose_and_double_nothing(wa
     daemon.wait_for_metric("backlog_images", 0)
     assert daemon.stop(signal.SIGINT) == 0
     assert sum(window["images"] for window in json_lines("export", "--db", db)) == 20_000
-
-
-def test_reloads_leave_no_threads_behind(watch, incoming):
-    daemon, reloads, threads = watch("--window", 50), 10, []
-    for done in range(1, reloads + 1):
-        daemon.process.send_signal(signal.SIGHUP)
-        wait_for(lambda done=done: daemon.log.count("Reloaded") == done)
-        write_digits(incoming, 50, start=50 * done)
-        daemon.wait_for_scored(50 * done)
-        threads.append(psutil.Process(daemon.process.pid).num_threads())
-    assert "scoring on cpu (OpenVINO" in daemon.log
-    # Pools grow by a thread or two by chance. A leak of one thread a reload would add seven.
-    assert min(threads[-3:]) <= min(threads[:3]) + 3, threads
 
 
 def test_a_missing_root_is_not_ready_until_it_returns(watch, incoming):

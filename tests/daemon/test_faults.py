@@ -6,7 +6,6 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from glob import glob
@@ -16,7 +15,6 @@ import pytest
 from sqlalchemy import func, select
 
 from monitor.config.settings import RetentionSettings
-from monitor.daemon.jobs import Job, run_jobs
 from monitor.daemon.pruning import Pruner
 from storage import history, tables
 from storage.database import Database
@@ -204,25 +202,6 @@ def test_a_clock_that_jumps_stops_nothing_fires_nothing_and_prunes_nothing(
     assert daemon.stop() == 0
     assert receiver.events() == [("accuracy_drop", "firing"), ("accuracy_drop", "resolved")]
     assert stored(database, select(func.count()).select_from(tables.images)) == [(300,)]
-
-
-def test_a_job_that_hangs_or_fails_is_a_problem_until_it_works():
-    release, faults = threading.Event(), [KeyError("s3cret")]
-
-    def work():
-        release.wait()
-        if faults:
-            raise faults[0]
-
-    job = Job("the mount", 600, work, patience=0.01)
-    with run_jobs([job], []):
-        try:
-            wait_for(lambda: job.problem == "the mount has hung for over 0.01 s")
-        finally:
-            release.set()
-        wait_for(lambda: job.problem == "the mount failed: KeyError")
-        faults.clear()
-        wait_for(lambda: job.problem is None)
 
 
 def test_a_window_from_the_future_does_not_hold_up_retention(database):

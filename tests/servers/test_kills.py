@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import subprocess
 import threading
 import time
@@ -18,8 +19,8 @@ from tests.helpers import MONITOR, kill_and_expect_no_orphan, monitor, stored, w
 from tests.servers import starters
 
 KILLS = int(os.environ.get("KILLS", 5))
-MOMENTS = ("scoring", "delivering", "backfilling", "starting", "scoring")
-MOMENTS += ("scoring", "backfilling", "scoring", "delivering", "scoring")
+MOMENTS = ("scoring", "delivering", "backfilling", "starting", "reloading")
+MOMENTS += ("scoring", "backfilling", "scoring", "delivering", "reloading")
 LIVE, WINDOW, BATCH, AHEAD = ("folder", "http", "redis"), 50, 10, 300
 
 
@@ -97,8 +98,8 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
     backfill = ("backfill", "--bundle", bundle, "--db", db, "--stream", "archive")
     backfill += ("--window", WINDOW, archive)
 
-    def start(**options):
-        return start_daemon("--webhook", receiver.url, ready=False, **options)
+    def start(*flags, **options):
+        return start_daemon("--webhook", receiver.url, *flags, ready=False, **options)
 
     def kill(moment, load):
         if moment == "backfilling":
@@ -116,31 +117,46 @@ def test_every_accepted_image_is_in_one_window_and_every_alert_is_told(
             wait_for(lambda: load.send(daemon) and len(receiver.messages) > told)
             kill_under_load(daemon, load, chance.uniform(0, 0.05))
             receiver.answering.set()
+        elif moment == "reloading":
+            # Each of these replaces all three sources, and the kill comes during the last.
+            for done in (1, 2, 2):
+                configure_streams(scan_every=chance.uniform(5, 10))
+                daemon.process.send_signal(signal.SIGHUP)
+                wait_for(lambda n=done: load.send(daemon) and has_reloaded(daemon, n))
+            kill_under_load(daemon, load, chance.uniform(0, 0.3))
         else:
             enough = load.scored(*LIVE) + chance.randint(1, 6) * WINDOW
             wait_for(lambda: load.send(daemon) >= enough)
             kill_under_load(daemon, load, chance.uniform(0, 0.3))
         return True
 
-    def queued():
-        query = select(tables.notifications.c.payload).filter_by(channel="webhook:default")
-        return [message for (message,) in stored(database, query.order_by("id"))]
-
-    with starters.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
+    def configure_streams(scan_every):
         configure(
             f"window = {{ size = {WINDOW}, timeout = 2 }}",
             "alerts.accuracy_below = 0.8",
             'streams.folder.watch = "incoming"',
             "streams.http.http = true",
             f'streams.redis.redis = {{ url = "redis://127.0.0.1:{server.port}", key = "frames" }}',
+            *(f"streams.{name}.scan_every = {scan_every}" for name in LIVE),
         )
+
+    def has_reloaded(daemon, times):
+        return daemon.log.count("Reloaded") >= times
+
+    def queued():
+        query = select(tables.notifications.c.payload).filter_by(channel="webhook:default")
+        return [message for (message,) in stored(database, query.order_by("id"))]
+
+    with starters.redis(tmp_path) as server, Redis("127.0.0.1", server.port) as redis:
+        configure_streams(scan_every=10)
         load = Load(database, sample.paths, incoming, redis, archive)
         for moment in islice(cycle(MOMENTS), KILLS):
             while not kill(moment, load):
                 pass
             kills[moment] += 1
         monitor(*backfill)
-        daemon = start()
+        # A window this small is not kept open for more images, so the last ones are stored too.
+        daemon = start("--window", BATCH)
         wait_for(lambda: load.post(daemon))
         for stream in LIVE:
             daemon.wait_for_scored(len(load.sent), stream=stream)

@@ -11,11 +11,11 @@ from redis import Redis
 from sqlalchemy import func, select, text
 
 from storage import tables
-from tests.helpers import digit_images, encoded, stored, wait_for
+from tests.helpers import digit_images, encoded, give_a_new_id, stored, wait_for
 from tests.servers import starters
 
 IMAGES = int(os.environ.get("SOAK_IMAGES", 6000))
-WARM_IMAGES = 500_000
+WARM_IMAGES, RELOAD_EVERY = 500_000, 5
 SIZE = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
 STREAMS = ("folder", "http", "redis")
 WINDOW, ROUND = (500, 1000) if IMAGES >= 50_000 else (50, 100)
@@ -48,7 +48,7 @@ def typical(usages):
 
 
 def test_nothing_grows_but_the_window_results_and_the_ledger(
-    start_daemon, configure, database, incoming, receiver, tmp_path
+    start_daemon, configure, bundle, database, incoming, receiver, tmp_path
 ):
     # Every other pair of rounds is degraded, so that alerts fire and resolve all along.
     kinds = [[encoded(each) for each in digit_images(ROUND, severity)] for severity in (0, 1)]
@@ -65,6 +65,8 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
             f'streams.redis.redis = {{ url = "redis://127.0.0.1:{server.port}", key = "frames" }}',
         )
         brief = {f"MONITOR_RETENTION__{kind}": "2s" for kind in ("IMAGES", "THUMBNAILS")}
+        bundle = shutil.copytree(bundle, tmp_path / "bundle")
+        brief["MONITOR_MODELS__M__BUNDLE"] = str(bundle)
         daemon = start_daemon("--webhook", receiver.url, environment=brief)
         for number in range(rounds):
             files = [(f"{at}.png", each) for at, each in enumerate(kinds[number // 2 % 2])]
@@ -80,6 +82,9 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
                 daemon.wait_for_scored((number + 1) * ROUND, stream=stream)
             shutil.rmtree(folder)
             usages.append(usage_of(daemon))
+            if number % RELOAD_EVERY == 0:
+                give_a_new_id(bundle)
+                daemon.reload()
         wait_for(lambda: not any(map(rows, (tables.images, tables.thumbnails, tables.spool))))
         assert daemon.stop() == 0
 
@@ -88,6 +93,7 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
     _, second, *_, last = fifths
     ((size,),) = stored(database, text(SIZE))
     print(f"\n{images:,} images, {rows(tables.windows):,} windows, {len(receiver.messages)} alerts")
+    print(f"{daemon.log.count('Reloaded')} reloads, each with another bundle")
     for number, usage in enumerate(fifths, 1):
         print(f"Median of fifth {number}: {usage}")
     print(f"Database: {size / 1e6:.1f} MB, {size / images:.0f} bytes an image")

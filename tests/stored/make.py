@@ -103,7 +103,7 @@ def make_database(work):
         daemon.wait_until_serving()
         daemon.post("/api/v1/streams/posted/images?id=waiting", content=picture(0))
         daemon.wait_for_scored(120, stream="s")
-        daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop", stream="s")
+        daemon.wait_for_metric("alert_firing", 1, rule="out_of_range", stream="s")
     finally:
         daemon.stop()
     monitor("backfill", "--stream", "s", "incoming", cwd=work)
@@ -111,6 +111,8 @@ def make_database(work):
     monitor("sample", "-n", 10, cwd=work)
     monitor("label", "labels.csv", cwd=work)
     with closing(sqlite3.connect(work / "monitor.db")) as connection:
+        # The daemon's name has the host's in it.
+        connection.executescript("UPDATE keepers SET daemon = 'a daemon'; VACUUM")
         (revision,) = connection.execute("SELECT * FROM alembic_version").fetchone()
     with (
         (work / "monitor.db").open("rb") as plain,

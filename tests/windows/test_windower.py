@@ -66,3 +66,31 @@ def test_folders_that_fill_together_close_apart():
     (first,) = windower.expire(12, nothing_coming)
     (second,) = windower.expire(13, nothing_coming)
     assert [(each.folder, len(each)) for each in (first, second)] == [("a", 2), ("b", 2)]
+
+
+def test_a_trickle_is_carried_past_its_timeout_until_it_gives_an_estimate():
+    windower = Windower(WindowSettings(timeout=60), carry=True)
+    for minute in range(29):
+        assert (
+            windower.add(image(), 60 * minute) + windower.expire(60 * minute, nothing_coming) == []
+        )
+    windower.add(image(), 1800)
+    assert sizes(windower.expire(1800, nothing_coming)) == [(30, 0)]
+
+
+def test_small_periods_are_joined_until_they_give_an_estimate():
+    windower, closed = Windower(WindowSettings(by="time", every=60), carry=True), []
+    for second in range(0, 1200, 15):
+        closed += windower.end_periods(second) if second % 120 == 0 else []
+        closed += windower.add(image(second))
+    assert sizes(closed) == [(32, 0), (32, 0)]
+
+
+def test_nothing_is_carried_for_ever_and_broken_files_not_at_all():
+    windower = Windower(WindowSettings(timeout=60), carry=True)
+    windower.add(image())
+    assert windower.expire(6 * 86400, nothing_coming) == []
+    assert sizes(windower.expire(7 * 86400, nothing_coming)) == [(1, 0)]
+    for readable in (True, False, False):
+        windower.add(image(readable=readable))
+    assert sizes(windower.expire(60, nothing_coming)) == [(1, 2)]

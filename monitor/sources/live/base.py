@@ -110,6 +110,10 @@ class SourceKind(ABC, Generic[Options]):
     def check(self) -> None:
         """Raises `MonitorError` for a fault that shows without contacting anything."""
 
+    def obstacle(self) -> str | None:
+        """Says why it cannot start just now, if that shows without contacting anything."""
+        return None
+
     @abstractmethod
     def probe(self) -> str:
         """Tries the source for `monitor check`, consuming nothing. Says what it found."""

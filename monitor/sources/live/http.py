@@ -32,6 +32,8 @@ class _Posted(SentItem):
 class HttpSource(Source):
     """A source that reads posted images from the spool, a queue in the database."""
 
+    has_own_thread = False
+
     def __init__(self, database: Database, stream: Stream, limit: int) -> None:
         """`limit` counts unread bytes only, so that an open window can always fill."""
         self._database, self._stream, self._limit = database, stream, limit

@@ -19,11 +19,14 @@ class Kind(SourceKind[VideoSettings]):
     def _is_camera(self) -> bool:
         return "://" in self.options.url
 
-    def check(self) -> None:
+    def obstacle(self) -> str | None:
         if not self._is_camera and not os.path.exists(self.options.url):
-            raise MonitorError(f"no such video or folder: {self.options.url}")
+            return f"no such video or folder: {self.options.url}"
+        return None
 
     def probe(self) -> str:
+        if obstacle := self.obstacle():
+            raise MonitorError(obstacle)
         url = self.options.url
         return probe_camera(url) if self._is_camera else probe_files(Path(url), is_video_name)
 
