@@ -102,6 +102,7 @@ def _load(job: Job) -> "Scorer":
     import torch
 
     from monitor.bundle.bundle import load_bundle
+    from monitor.models.device import cuda_fault
     from monitor.windows.scorer import Scorer
 
     with tempfile.TemporaryDirectory() as folder:
@@ -113,7 +114,10 @@ def _load(job: Job) -> "Scorer":
     if device in ("auto", "cuda") and torch.cuda.is_available():
         cards = range(torch.cuda.device_count())
         names = tuple(str(torch.cuda.get_device_properties(card).uuid) for card in cards)
-        device = f"cuda:{_own_gpu(names)[0]}"
+        card = f"cuda:{_own_gpu(names)[0]}"
+        # `auto` stays, to pass over a card that cannot be used and to say why.
+        if device == "cuda" or not cuda_fault(card):
+            device = card
     return Scorer(bundle, device, job.estimator, precision=job.precision, thumbnails=job.thumbnails)
 
 

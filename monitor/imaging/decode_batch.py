@@ -1,14 +1,13 @@
 """Decoding a batch, in a child process."""
 
-import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.imaging.child import PATIENCE_SECONDS
+from monitor.common.child_program import limit_time
 from monitor.imaging.decode import decode_opened, open_image
 from monitor.imaging.look import Look, looks_of
 from monitor.imaging.preprocessing import Pixels, Preprocessing
@@ -19,6 +18,10 @@ from monitor.sources.item import UnreadableImage, fingerprint
 
 BATCH_SECONDS = 2
 """Batches of costly images are cut short, so that one stream cannot hold up the others."""
+Result = TypeVar("Result")
+
+PATIENCE_SECONDS = 10
+"""The time limit for one image."""
 PIXELS_A_SECOND = 1_000_000
 """An image gets one more second to decode for each this many pixels.
 
@@ -58,7 +61,7 @@ def decode_all(
     for image in while_in_time(images):
         digest, size, error, shape = 0, 0, None, (0, 0)
         # No time limit while the file is read: a slow disk is not the image's fault.
-        signal.alarm(0)
+        limit_time(0)
         try:
             if isinstance(image, UnreadableImage):
                 raise image
@@ -68,16 +71,16 @@ def decode_all(
             else:
                 data = read_file(image) if isinstance(image, str) else image
                 digest, size = fingerprint(data), len(data)
-                signal.alarm(PATIENCE_SECONDS)
+                limit_time(PATIENCE_SECONDS)
                 opened = open_image(data)
                 shape = opened.size
                 if longer := shape[0] * shape[1] // PIXELS_A_SECOND:
-                    signal.alarm(PATIENCE_SECONDS + longer)
+                    limit_time(PATIENCE_SECONDS + longer)
                 buffer += decode_opened(opened, preprocessing)
         except UnreadableImage as failure:
             error = str(failure)
         heads.append((digest, size, error, shape))
-    signal.alarm(0)
+    limit_time(0)
     pixels = np.frombuffer(buffer, np.uint8).reshape(-1, preprocessing.size, preprocessing.size, 3)
     small = map(shrink, pixels) if thumbnails else [b""] * len(pixels)
     tails = zip(looks_of(pixels), small, strict=True)
@@ -91,6 +94,12 @@ def while_in_time(images: Sequence[Encoded]) -> Iterator[Encoded]:
         yield image
         if time.monotonic() > deadline:
             return
+
+
+def timed(function: Callable[..., Result], *arguments: object) -> Result:
+    """Call `function` under the time limit for one image."""
+    limit_time(PATIENCE_SECONDS)
+    return function(*arguments)
 
 
 def set_aside(image: Encoded, preprocessing: Preprocessing, reason: str) -> Decoded:

@@ -50,7 +50,7 @@ def decoders_of(pid):
 
 
 def _decodes(process):
-    return "monitor.imaging.child" in process.cmdline()
+    return "monitor.common.child_program" in process.cmdline()
 
 
 def is_gone(process):

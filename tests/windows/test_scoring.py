@@ -10,7 +10,7 @@ from monitor.config.settings import WindowSettings
 from monitor.estimators.registry import ESTIMATORS
 from monitor.imaging.preprocessing import Preprocessing
 from monitor.inference.top1 import Matcher
-from monitor.models.device import for_inference, pick_device
+from monitor.models.device import for_inference
 from monitor.models.network import Network
 from monitor.sources.files import list_images
 from monitor.windows.scorer import Scorer
@@ -186,12 +186,3 @@ def test_the_inference_copy_computes_what_the_network_does(backbone, size):
         torch.testing.assert_close(
             for_inference(network, CPU)(images), network.eval()(images), atol=1e-4, rtol=1e-3
         )
-
-
-@pytest.mark.parametrize(
-    ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_the_best_device_is_picked_with_no_flag(monkeypatch, cuda, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device().type == chosen

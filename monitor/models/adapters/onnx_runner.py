@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from monitor.common.cores import usable_cores
 from monitor.common.errors import MonitorError, explained, require_extra
 from monitor.models.adapters.runner import (
     MODEL_GRAPH,
@@ -92,13 +93,15 @@ def _session(graph: bytes, device: torch.device) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+    options.intra_op_num_threads = min(torch.get_num_threads(), usable_cores())
+    options.log_severity_level = 4
     # Its idle threads would spin on the cores that torch needs between its runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers: list[Any] = ["CPUExecutionProvider"]
     if device.type == "cuda":
         if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-            providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0}))
+            settings = {"device_id": device.index or 0, "use_tf32": 0}
+            providers.insert(0, ("CUDAExecutionProvider", settings))
         else:
             log.warning(
                 "The ONNX model runs on the CPU; onnxruntime-gpu would run it on %s", device
