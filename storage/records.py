@@ -195,7 +195,7 @@ class LedgerEntry(NamedTuple):
     size: int
     readable: bool
     forget_at: int | None = None
-    """When to delete the entry. Set for keys that are not files, as no scan finds them gone."""
+    """When to delete the entry. A missing file has a mark here: see `ledger.MISSING_MARK`."""
 
 
 class Spooled(NamedTuple):

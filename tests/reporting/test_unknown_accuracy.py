@@ -6,7 +6,7 @@ import random
 import pytest
 
 from monitor.labels.drawing import draw
-from monitor.labels.results import update_result
+from monitor.labels.results import update_results
 from monitor.reporting.tables import describe_window
 from storage import browsing, history, labels
 from storage.database import Database
