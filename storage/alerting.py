@@ -14,6 +14,11 @@ Delivery = Literal["pending", "delivered", "rejected"]
 _STATES = select(
     alert_states.c.rule, *(alert_states.c[column.name] for column in fields(AlertState))
 ).filter_by(stream_id=bindparam("stream"))
+_PENDING_BY_STREAM = (
+    select(notifications.c.stream_id, func.count())
+    .filter_by(state="pending", channel=bindparam("channel"))
+    .group_by(notifications.c.stream_id)
+)
 
 
 def load_states(connection: Connection, stream: Stream) -> dict[str, AlertState]:
@@ -49,12 +54,9 @@ def oldest_pending(
 
 
 def count_pending(connection: Connection, stream_ids: Collection[int], channel: str) -> int:
-    query = (
-        select(func.count(notifications.c.id))
-        .filter_by(state="pending", channel=channel)
-        .where(notifications.c.stream_id.in_(stream_ids))
-    )
-    return connection.execute(query).scalar_one()
+    """Asked twice a second. The queue is mostly empty, and a list of 1,000 ids is slow to send."""
+    rows = connection.execute(_PENDING_BY_STREAM, {"channel": channel})
+    return sum(count for stream_id, count in rows if stream_id in stream_ids)
 
 
 def record_attempt(

@@ -43,7 +43,7 @@ class Daemon:
     """
 
     def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
-        self._process, self._log = process, log
+        self._process, self.pid, self._log = process, process.pid, log
         self._address = wait_for(lambda: self.logged(SERVING), PATIENCE_SECONDS)[1]
 
     def logged(self, pattern: str) -> re.Match[str] | None:

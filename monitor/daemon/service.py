@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-IDLE_SECONDS = 0.1
+IDLE_SECONDS, IDLE_SECONDS_A_STREAM = 0.1, 0.0004
+"""An idle round looks at every stream, so many streams get fewer rounds."""
 RETRY_SECONDS = 2
 STUCK_SECONDS = 300
 ABANDON_SECONDS = 10
@@ -176,7 +177,8 @@ class Daemon:
         # Only a database fault starves the watchdog: a restart would not bring a cluster back.
         if not any(isinstance(error, StorageError) for error in errors):
             self._progressed()
-        return 0 if busy else RETRY_SECONDS if errors else IDLE_SECONDS
+        idle = max(IDLE_SECONDS, IDLE_SECONDS_A_STREAM * len(runtime.streams.ids))
+        return 0 if busy else RETRY_SECONDS if errors else idle
 
     def _is_interrupted(self) -> bool:
         return self._stopping or (self._reload.done() if self._reload else self._reload_asked)

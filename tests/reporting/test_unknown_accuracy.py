@@ -52,7 +52,7 @@ def test_unknown_windows_can_be_labelled_and_are_not_in_the_samples_estimate(
         drawn = draw(database, stream, 500, (since, math.inf), random.Random(0))
         with database.writing() as connection:
             labels.save(connection, [each._replace(label="cat") for each in drawn])
-            result = update_result(connection, stream.id)
+            (result,) = update_results(connection, stream.id).values()
     assert (result.sampled, result.unknown_images, result.combined_accuracy) == (images, 80, 1)
     assert result.estimated_accuracy == pytest.approx(estimate)
 
