@@ -1,5 +1,8 @@
-"""Keeps the C allocator from giving each batch's memory back to the kernel."""
+"""Tunes the C allocator: it keeps each batch's memory for the next, and little more."""
 
+import ctypes
+
+M_ARENA_MAX = -8
 LARGEST_KEPT = 31 * 2**20
 
 
@@ -10,3 +13,13 @@ def reuse_freed_memory() -> None:
     With small images it never sees a large one, and faults every batch's pages in again.
     """
     bytes(LARGEST_KEPT)
+
+
+def limit_arenas(most: int) -> None:
+    """Call before threads start. Other allocators than glibc's need no limit.
+
+    glibc has up to eight arenas a core, and each keeps tens of MB once a lane has used it. Every
+    new bundle brings new lanes, which would fill one arena after another.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, most)

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
+from monitor.common.allocator import limit_arenas
 from monitor.common.background import in_background
+from monitor.common.cores import usable_cores
 from monitor.common.errors import MonitorError, Unavailable
 from monitor.common.logs import set_up_logging
 from monitor.config.settings import Settings
@@ -56,6 +58,7 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+        limit_arenas(usable_cores())
         with serve(build_app(self), self.settings.listen) as self._address:
             # This imports torch, which takes seconds: a port in use should be reported before that.
             from monitor.daemon.preparing import prepare
