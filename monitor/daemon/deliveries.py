@@ -11,6 +11,7 @@ from alerts.channels.base import Channel
 from alerts.delivery import Courier
 from monitor.common.background import in_background
 from monitor.daemon.jobs import HUNG_SECONDS, TICK_SECONDS, Job, Schedule
+from storage.alerting import count_pending
 from storage.database import Database
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,10 @@ class Deliveries:
     def count(self, connection: Connection) -> None:
         for courier in self.couriers.values():
             courier.count(connection)
+
+    def has_pending(self) -> bool:
+        with self._database.reading() as connection:
+            return any(count_pending(connection, self._stream_ids, name) for name in self.couriers)
 
     def interrupt(self) -> None:
         self._stopping = True

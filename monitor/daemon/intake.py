@@ -32,7 +32,6 @@ LONE_TURN_SECONDS = 5
 DRAIN_SECONDS = 2
 """How long a turn may overrun to finish its batches. Slower ones go on in the next turn."""
 TAKEN_AT_ONCE = 500
-LOOK_SECONDS = 5
 STRAGGLER_SECONDS = 1
 """A window by time closes this long after its period ends, so that its last files are in it."""
 
@@ -148,12 +147,12 @@ class Intake:
             self._closed.popleft()
             self._forget(readings)
 
-    def last_windows(self) -> ClosedWindows:
+    def last_windows(self, patience: float) -> ClosedWindows:
         """For a stop. Open windows close too, unless a restart would find all of their images."""
         items = [image.reading.item for window in self._windows for image in window.scored]
         offered = map(self.source.would_offer_again, items)
         # Looking at files hangs if their mount does.
-        can_wait = not items or within(LOOK_SECONDS, lambda: all(offered), False)
+        can_wait = not items or (patience > 0 and within(patience, lambda: all(offered), False))
         return self.closed_windows() if can_wait else self.all_windows()
 
     def all_windows(self) -> ClosedWindows:

@@ -106,11 +106,14 @@ class Pipeline:
             self._rest()
         return worked
 
-    def finish(self) -> None:
-        """Store what a restart would not bring back. Call once the source has stopped."""
+    def finish(self, patience: float) -> None:
+        """Stores the open windows, unless it finds in time that a restart would bring them back.
+
+        Call once the source has stopped.
+        """
         while not self.source.waits and self.step():
             pass
-        self._store_all(self.intake.last_windows())
+        self._store_all(self.intake.last_windows(patience))
 
     def report(self) -> StreamReport:
         snapshot, totals = self._snapshot, self.intake.totals

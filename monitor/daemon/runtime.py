@@ -57,7 +57,7 @@ class Runtime:
         if self.streams.reconcile():
             with self.database.writing() as connection:
                 self.deliveries.count(connection)
-        if not any(each.pending for each in self.deliveries.couriers.values()):
+        if self.streams.retired and not self.deliveries.has_pending():
             self.streams.forget_retired()
         if self._free_unused_models():
             # Reference cycles hold a model's threads, and Python may not look for those for days.

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 CLOSE_SECONDS = 5
 """How long a source gets to close, before it is given up on."""
+RECLAIM_SECONDS = 10
+TAKEN = "another process has it"
 OF_THE_SOURCE = {*SOURCE_KEYS, "subfolders", "scan_every", "write_grace"}
 """The settings that a running source cannot follow."""
 
@@ -73,7 +75,11 @@ class Streams:
         self._settled = False
         self._absent: set[Names] = set()
         """Streams that this daemon once ran, and that may have left its settings."""
-        self._retired: set[int] = set()
+        self._ended: dict[Names, Maintained] = {}
+        """The closed sources of plain streams, until those run again or are retired."""
+        self._taken: dict[Names, tuple[str, float]] = {}
+        """Streams that another process has claimed: the refusal, and when to try again."""
+        self.retired: set[int] = set()
         self.ids: list[int] = []
         """The streams whose notifications we deliver, retired ones included."""
 
@@ -83,8 +89,9 @@ class Streams:
 
     @property
     def posted_to(self) -> dict[Names, HttpSource]:
-        sources = ((each.names, each.source) for each in self.pipelines)
-        return {names: each for names, each in sources if isinstance(each, HttpSource)}
+        """One that is being replaced stays listed, so that its senders are told to try again."""
+        sources = self._ended | {each.names: each.source for each in self.pipelines}
+        return {names: each for names, each in sources.items() if isinstance(each, HttpSource)}
 
     @property
     def unwatched(self) -> int:
@@ -96,10 +103,11 @@ class Streams:
         for feed in self._families.values():
             if refused := [f"{name!r} ({why})" for name, why in feed.refused.items()]:
                 found.append(f"not watched in {feed.settings.watch}: {some(refused, 3)}")
-        return list(filter(None, found))
+        return [*filter(None, found), *(refusal for refusal, _ in list(self._taken.values()))]
 
     def change_to(self, settings: Settings, scorers: Mapping[str, Scorer]) -> None:
         self._scorers, self._settled = scorers, False
+        self._taken.clear()
         self._wanted = {
             (model, name): stream
             for model, options in settings.models.items()
@@ -118,28 +126,32 @@ class Streams:
 
     def reconcile(self) -> bool:
         """Returns whether a stream has come or gone. After an error, it goes on where it was."""
-        before = len(self.ids), len(self._retired)
+        before = len(self.ids), len(self.retired)
         if not self._settled:
             if not self._remove_ended():
                 return False
-            for names, settings in self._wanted.items():
-                if names not in self._feeds:
-                    self._open(names, settings)
             self._absent, self._settled = self._claims.kept(), True
+        if due := [names for names, (_, at) in self._taken.items() if time.monotonic() > at]:
+            self._retry(due)
+        if len(self._feeds) < len(self._wanted):
+            for names, settings in self._wanted.items():
+                if names not in self._feeds and names not in self._taken:
+                    self._open(names, settings)
         unlisted = {model for (model, _), feed in self._families.items() if feed.is_unlisted}
         for names, feed in self._families.items():
             if feed.undiscovered or not feed.found.issuperset(feed.refused):
                 self._discover(names, feed)
-        for names in [each for each in self._absent if each[0] not in unlisted]:
-            if names not in self._running:
+        for names in [x for x in self._absent if x in self._ended or x[0] not in unlisted]:
+            if names not in self._running and names not in self._taken:
                 self._retire(names)
             self._absent.remove(names)
-        return before != (len(self.ids), len(self._retired))
+            self._ended = {key: each for key, each in self._ended.items() if key != names}
+        return before != (len(self.ids), len(self.retired))
 
     def forget_retired(self) -> None:
         """Call once their last messages are delivered: another daemon may run them next."""
-        while self._retired:
-            self.ids.remove(self._retired.pop())
+        while self.retired:
+            self.ids.remove(self.retired.pop())
 
     def turns(self, interrupted: Callable[[], bool]) -> list[Callable[[], bool]]:
         """Returns a turn for each stream that is due. A turn returns whether it found work."""
@@ -161,9 +173,10 @@ class Streams:
         for feed in self._feeds.values():
             self._end(feed)
         wait([feed.closed for feed in self._feeds.values() if feed.closed], CLOSE_SECONDS)
+        deadline = time.monotonic() + CLOSE_SECONDS
         try:
             for pipeline in self.pipelines:
-                pipeline.finish()
+                pipeline.finish(deadline - time.monotonic())
         except (StorageError, Unavailable) as error:
             log.error("%s", error)
 
@@ -185,13 +198,14 @@ class Streams:
             return False
         for names, feed in list(self._feeds.items()):
             for folder in list(feed.pipelines if feed.closed else feed.gone):
-                feed.pipelines[folder].finish()
+                feed.pipelines[folder].finish(patience=0)
                 del self._running[feed.pipelines.pop(folder).names]
                 feed.gone.discard(folder)
                 if isinstance(feed.source, Subfolders):
                     feed.source.drop(folder)
             if feed.closed:
                 del self._feeds[names]
+                self._ended |= {} if feed.settings.subfolders else {names: feed.source}
                 self._families = {key: x for key, x in self._families.items() if x is not feed}
         return True
 
@@ -203,9 +217,10 @@ class Streams:
             subfolders = Subfolders(settings.watch, settings.scan_every, known)
             feed = _Feed(settings, subfolders, known=known)
             self._families = self._families | {names: feed}
-        else:
-            pipeline = self._add(names, settings, kind_of("/".join(names), settings).open)
+        elif pipeline := self._add(names, settings, kind_of("/".join(names), settings).open):
             feed = _Feed(settings, pipeline.source, {"": pipeline})
+        else:
+            return
         self._feeds[names] = feed
         self._upkeep.add(feed.source)
 
@@ -222,7 +237,10 @@ class Streams:
                 refused[folder] = why
             else:
                 source = partial(feed.source.source_for, folder)
-                feed.pipelines[folder] = self._add(names, feed.settings, source)
+                if pipeline := self._add(names, feed.settings, source):
+                    feed.pipelines[folder] = pipeline
+                else:
+                    refused[folder] = TAKEN
         feed.refused = refused
 
     def _objection(self, feed: _Feed, names: Names) -> str | None:
@@ -238,14 +256,25 @@ class Streams:
 
     def _add(
         self, names: Names, settings: StreamSettings, open_source: Callable[[StreamContext], Source]
-    ) -> Pipeline:
-        stream = self._claims.hold(names)
+    ) -> Pipeline | None:
+        try:
+            stream = self._claims.hold(names)
+        except ClaimRefused as refusal:
+            log.error("%s", refusal)
+            self._taken[names] = (str(refusal), time.monotonic() + RECLAIM_SECONDS)
+            return None
         pipeline = Pipeline(self._shared, stream, self._scorers[names[0]], settings, open_source)
         log.info("%s", pipeline)
         self._deliver_for(stream.id)
-        self._retired.discard(stream.id)
+        self.retired.discard(stream.id)
         self._running[names] = pipeline
         return pipeline
+
+    def _retry(self, due: list[Names]) -> None:
+        for names in due:
+            del self._taken[names]
+        for feed in self._families.values():
+            feed.refused = {name: why for name, why in feed.refused.items() if why != TAKEN}
 
     def _retire(self, names: Names) -> None:
         try:
@@ -255,7 +284,7 @@ class Streams:
         with self._shared.database.writing() as connection:
             self._deliver_for(stream.id)
             self._shared.outbox.withdraw(connection, stream, NOT_WATCHED)
-        self._retired.add(stream.id)
+        self.retired.add(stream.id)
         self._claims.release(names)
 
     def _deliver_for(self, stream_id: int) -> None:

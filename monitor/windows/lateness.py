@@ -19,6 +19,7 @@ class _Run:
     """Images in a row that were all old, by about the same lag, when they arrived."""
 
     began: float
+    must_last: float
     least_lag: float
     most_lag: float
     images: int = 0
@@ -27,7 +28,7 @@ class _Run:
 
     def add(self, arrived: float, lag: float) -> None:
         self.least_lag, self.most_lag = min(self.least_lag, lag), max(self.most_lag, lag)
-        needed = max(PACE_SECONDS, (self.most_lag - self.least_lag) / PACE_JITTER)
+        needed = max(self.must_last, (self.most_lag - self.least_lag) / PACE_JITTER)
         self.images += 1
         self.keeps_pace |= self.images >= PACE_IMAGES and arrived - self.began >= needed
 
@@ -54,19 +55,21 @@ class Lateness:
             arrived = min(item.touched_at or now, now)
             if item.made_at < FIRST_REAL_DATE:
                 item.made_at = arrived
-            self._follow(arrived, arrived - item.made_at)
+            self._follow(arrived, item.made_at)
         # A clock that was set back, ours or the sender's, takes the present back with it.
         self._horizon = min(self._horizon, _horizon(now - self.clock_lag, now))
         for item in items:
             item.late = item.made_at < self._horizon
             self._horizon = max(self._horizon, _horizon(item.made_at, now))
 
-    def _follow(self, arrived: float, lag: float) -> None:
-        if lag <= OLD_SECONDS:
+    def _follow(self, arrived: float, made_at: float) -> None:
+        if (lag := arrived - made_at) <= OLD_SECONDS:
             self._run = None
             return
         if not self._run or not self._run.fits(lag):
-            self._run = _Run(arrived, lag, lag)
+            # A short copy can keep pace by chance, and must not pass for a clock that was set back.
+            must_last = OLD_SECONDS if made_at < self._horizon else PACE_SECONDS
+            self._run = _Run(arrived, must_last, lag, lag)
         self._run.add(arrived, lag)
 
 

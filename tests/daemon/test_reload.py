@@ -12,6 +12,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from storage import history
 from tests.helpers import give_a_new_id, json_lines, monitor, refusal, wait_for, write_digits
 
 
@@ -210,3 +211,40 @@ def test_a_dead_mount_holds_up_no_stream_no_reload_and_no_stop(
     daemon.reload()
     daemon.wait_for_scored(100, stream="b")
     assert daemon.stop() == 0
+
+
+def test_a_stream_that_ends_keeps_its_images_and_its_resolve_outlasts_a_wrong_url(
+    start_daemon, configure, receiver, sample, db
+):
+    def hook(path):
+        return f'[webhooks.team]\nurl = "{receiver.url}/{path}"'
+
+    configure("streams.s.http = true", hook("wrong"))
+    receiver.status, daemon = 503, start_daemon()
+    post(daemon, sample.paths[100:] + sample.paths[:7])
+    daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
+    daemon.wait_for_metric("backlog_images", 7)
+    configure('streams.s.redis = { url = "localhost:6379", key = "k" }', hook("wrong"))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for_metric("config_reload_ok", 0)
+    configure("streams.t.http = true", hook("wrong"))
+    daemon.reload()
+    daemon.wait_for_metric("pending_notifications", 2, channel="webhook:team")
+    configure("streams.t.http = true", hook("right"))
+    daemon.reload()
+    receiver.status = 200
+    wait_for(lambda: len(receiver.events()) == 2)
+    assert [each["images"] for each in json_lines("export", "--db", db)] == [100, 7]
+
+
+def test_a_subfolder_that_another_process_has_holds_up_no_other(watch, incoming, database):
+    with database.writing() as connection:
+        taken = history.ensure_stream(connection, "default", "a")
+    for name in "ab":
+        write_digits(incoming / name, 50)
+    with database.claim(taken):
+        daemon = watch("--subfolders", "--window", 50, ready=False)
+        daemon.wait_for_scored(50, stream="b")
+        daemon.wait_for_complaint("another monitor process")
+    daemon.wait_for_scored(50, stream="a")
+    daemon.wait_for_metric("ready", 1)

@@ -259,7 +259,7 @@ def test_a_stop_stores_an_open_window_only_if_its_files_are_gone(start, incoming
     stream = start(window={"size": 9})
     if removed:
         paths[0].unlink()
-    stream.pipeline.finish()
+    stream.pipeline.finish(30)
     assert stream.totals.scored == stored
 
 

@@ -35,11 +35,20 @@ def test_a_slightly_older_image_and_those_from_while_the_daemon_was_off_are_not_
 
 
 @pytest.mark.parametrize("behind", [HOUR, 9000 * DAY])
-@pytest.mark.parametrize("every", [0.1, 1, 60])
-def test_a_camera_whose_clock_is_set_back_is_soon_live_again(lateness, behind, every):
-    marks = lates(lateness, *((int(NOW - behind + every * i), every * i) for i in range(200)))
-    assert not any(marks[max(10, round(6 / every)) :])
+@pytest.mark.parametrize("every", [0.5, 60])
+def test_a_camera_whose_clock_is_set_back_is_live_again_in_a_quarter_of_an_hour(
+    lateness, behind, every
+):
+    marks = lates(lateness, *((int(NOW - behind + every * i), every * i) for i in range(2000)))
+    assert marks.index(False) * every == 900
+    assert not any(marks[marks.index(False) :])
     assert lateness.clock_lag == pytest.approx(behind, abs=1)
+
+
+def test_a_clock_that_was_always_wrong_is_known_within_seconds():
+    lateness = Lateness(None)
+    assert not any(lates(lateness, *((MONTH_AGO + i, i) for i in range(10))))
+    assert lateness.clock_lag == 30 * DAY
 
 
 def test_old_files_that_come_at_a_cameras_pace_beside_a_live_camera_are_late(lateness):

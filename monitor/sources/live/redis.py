@@ -197,6 +197,9 @@ class RedisSource(Source):
 class Kind(SourceKind[RedisSettings]):
     """Probes and opens a Redis stream."""
 
+    def check(self) -> None:
+        _connect(self.options).close()
+
     def probe(self) -> str:
         try:
             with _connect(self.options) as client:
