@@ -26,7 +26,8 @@ class Deliveries:
         self._database, self._stream_ids, self._schedule = database, stream_ids, schedule
         self.couriers: dict[str, Courier] = {}
         self._jobs: dict[str, Job] = {}
-        self._stopping = False
+        self.paused = True
+        """Until all streams are open, a later message could overtake one of another stream."""
 
     def use(self, channels: Sequence[Channel]) -> None:
         """A channel that keeps its name keeps its job, so that two couriers never send at once."""
@@ -49,9 +50,6 @@ class Deliveries:
         with self._database.reading() as connection:
             return any(count_pending(connection, self._stream_ids, name) for name in self.couriers)
 
-    def interrupt(self) -> None:
-        self._stopping = True
-
     def drain(self) -> None:
         """Delivers what waits, for a stop."""
         drains = [in_background(self._drain, name) for name in self.couriers]
@@ -66,7 +64,7 @@ class Deliveries:
             self.couriers[name].drain(DRAIN_SECONDS)
 
     def _deliver(self, name: str) -> None:
-        while not self._stopping and (courier := self.couriers.get(name)):
+        while not self.paused and (courier := self.couriers.get(name)):
             if not courier.deliver_next():
                 courier.remind()
                 return

@@ -57,6 +57,7 @@ class Runtime:
         if self.streams.reconcile():
             with self.database.writing() as connection:
                 self.deliveries.count(connection)
+        self.deliveries.paused = False
         if self.streams.retired and not self.deliveries.has_pending():
             self.streams.forget_retired()
         if self._free_unused_models():
@@ -65,8 +66,7 @@ class Runtime:
 
     def close(self, successor: Prepared | None = None) -> None:
         """Stores and delivers what it can. The models that `successor` shares stay loaded."""
-        self._closing = True
-        self.deliveries.interrupt()
+        self._closing = self.deliveries.paused = True
         self._schedule.stop()
         try:
             self.streams.close()

@@ -4,7 +4,7 @@ import atexit
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from monitor.common.child_process import ChildDied, ChildProcess
 from monitor.imaging.decode_batch import (
@@ -64,9 +64,9 @@ def call_in_child(function: Callable[..., Result], *arguments: object) -> Result
     Raises `UnreadableImage` if the function does, or if the second process dies too.
     """
     with suppress(ChildDied):
-        return _once(timed, (function, *arguments))
+        return cast(Result, _once(timed, (function, *arguments)))
     try:
-        return _once(timed, (function, *arguments))
+        return cast(Result, _once(timed, (function, *arguments)))
     except ChildDied as death:
         raise UnreadableImage(str(death)) from death
 

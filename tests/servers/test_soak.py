@@ -16,6 +16,8 @@ from tests.servers import starters
 
 IMAGES = int(os.environ.get("SOAK_IMAGES", 6000))
 WARM_IMAGES, RELOAD_EVERY = 500_000, 5
+SWAP_MEGABYTES = 1.5
+"""What compiling one more bundle leaves behind for good, in PyTorch's tracer or OpenVINO."""
 SIZE = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
 STREAMS = ("folder", "http", "redis")
 WINDOW, ROUND = (500, 1000) if IMAGES >= 50_000 else (50, 100)
@@ -107,4 +109,5 @@ def test_nothing_grows_but_the_window_results_and_the_ledger(
     assert last.processes <= second.processes + 2
     # PyTorch keeps kernels for each size of batch that it has seen, up to a limit.
     if IMAGES >= WARM_IMAGES:
-        assert last.megabytes <= 1.05 * second.megabytes
+        swaps_between = 3 / 5 * rounds / RELOAD_EVERY
+        assert last.megabytes <= 1.05 * second.megabytes + SWAP_MEGABYTES * swaps_between
