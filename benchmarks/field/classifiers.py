@@ -39,6 +39,8 @@ KINDS = (
     Kind("frozen-transformer", TRANSFORMER),
     Kind("lenet", LENET, 1200, 3e-3),
 )
+STRONG = Kind("strong-resnet", RESNET, 700, 1.5e-3)
+"""It learns from all of a source's images, as far as its steps go."""
 
 
 class Trunk(nn.Module):

@@ -140,7 +140,10 @@ def _shares(records: Sequence[Record]) -> Tensor:
 
 
 def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:
-    """A quantile regression of the absolute error on the signs of doubt."""
+    """A quantile regression of the absolute error on the signs of doubt.
+
+    It is of logarithms, or the narrow intervals of strong classifiers would hardly count.
+    """
     rows = []
     for record, mixer in seen:
         mixed, prediction = mixer(record.inputs), predict(mixer, record)
@@ -150,7 +153,8 @@ def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:
     (errors, noises, changes), signs = table.T[:3], table[:, 3:]
 
     def pinball(weights: np.ndarray) -> float:
-        missed = errors - half_width(changes, signs, torch.from_numpy(weights)).hypot(noises)
+        widths = half_width(changes, signs, torch.from_numpy(weights)).hypot(noises)
+        missed = ((errors + 1e-4) / widths).log()
         return float(shares @ torch.maximum(COVERAGE * missed, (COVERAGE - 1) * missed))
 
     best = minimize(pinball, np.ones(SIGNS_OF_DOUBT), method="Powell", tol=1e-6)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from benchmarks.field.suites import MAX_SOURCE, MAX_TARGET, Suite, splits
+from benchmarks.field.suites import MAX_SOURCE, MAX_TARGET, MAX_TRAINING, Suite, splits
 from monitor.calibration.presets import Preset, Shift
 from monitor.datasets.decoded import Dataset, load_dataset
 from monitor.datasets.labelled import LabelledFiles, list_labelled
@@ -63,6 +63,11 @@ class Images:
     def split(self, source: str, name: str) -> Dataset:
         part = self[source]
         return part.subset(np.arange(len(part))[splits(len(part))[name]])
+
+    def all_for_training(self, source: str) -> Dataset:
+        """Returns the training split, and the source's images past `MAX_SOURCE` too."""
+        data = self._load(self._files(source), MAX_TRAINING)
+        return data.subset(np.arange(splits(len(self[source]))["training"].start, len(data)))
 
     def _make(self, name: str) -> Dataset:
         if name.endswith(SYNTHETIC):

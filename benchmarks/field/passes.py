@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.field.classifiers import Kind, Trunk, frozen_trunk, linear_probe, train_whole
+from benchmarks.field.classifiers import STRONG, Kind, Trunk, frozen_trunk, linear_probe, train_whole
 from benchmarks.field.images import CPU, STRANGERS_SET, SYNTHETIC, Images
 from benchmarks.field.suites import MAX_TARGET, splits
 from monitor.attaching.simclr_head import fit_simclr_head
@@ -148,10 +148,13 @@ class Model:
 
     @cached_property
     def _trained(self) -> tuple[Trunk, nn.Linear]:
-        training, classes = self.images.split(self.source, "training"), len(self.images.classes)
-        return self.images.kept(
-            f"model-{self._name}", lambda: train_whole(self.kind, training, classes)
-        )
+        def train() -> tuple[Trunk, nn.Linear]:
+            images, source = self.images, self.source
+            strong = self.kind == STRONG
+            data = images.all_for_training(source) if strong else images.split(source, "training")
+            return train_whole(self.kind, data, len(images.classes))
+
+        return self.images.kept(f"model-{self._name}", train)
 
 
 def _through(trunk: Trunk, images: Tensor) -> Tensor:

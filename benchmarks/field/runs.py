@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from benchmarks.field.classifiers import KINDS
+from benchmarks.field.classifiers import KINDS, STRONG
 from benchmarks.field.images import POOL_SIZE, SYNTHETIC, Images, synthetic_shifts
 from benchmarks.field.passes import Model, needed, sketches, witness_features
-from benchmarks.field.suites import LOCAL_WITNESS_TOO, splits
+from benchmarks.field.suites import LOCAL_WITNESS_TOO, STRONG_CLASSIFIER_TOO, splits
 from monitor.calibration.gathering import CalibrationSets, Pool
 from monitor.imaging.foreign import FOREIGN
 from monitor.inference.signals import NO_CLASS, Labelled, Signals
@@ -90,3 +90,5 @@ def runs_of(images: Images, source: str) -> Iterator[Run]:
             yield Run(model, local=True)
         if not kind.steps and classes >= MANY_CLASSES:
             yield Run(model, known=round(KNOWN_SHARE * classes))
+    if (images.suite.name, source) in STRONG_CLASSIFIER_TOO:
+        yield Run(Model(images, source, STRONG))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.field.subpopulations import INDOORS, PARTS, TWENTY, WILDLIFE, Members
 
-MAX_SOURCE, MAX_TARGET = 2600, 750
+MAX_SOURCE, MAX_TARGET, MAX_TRAINING = 2600, 750, 20_000
 LABELLED_SHARE, TEST_SHARE, MAX_HELD_OUT = 0.35, 0.27, 600
 
 
@@ -71,6 +71,16 @@ LOCAL_WITNESS_TOO = {
     ("pacs", "photo"),
 }
 """Sources that are also run with the local witness, which `--offline` gives."""
+
+STRONG_CLASSIFIER_TOO = {
+    ("cifar10", "train"),
+    ("digits", "mnist-train"),
+    ("digits", "svhn"),
+    ("pcb", "boards-a"),
+    ("signs", "germany"),
+    ("twenty", "first"),
+}
+"""Large sources, on which a classifier is also trained until it rivals the witness."""
 
 
 def splits(images: int) -> dict[str, slice]:

@@ -18,7 +18,7 @@ from monitor.estimators.posterior import Posterior
 
 SHIPPED = files(__package__) / "mixer.json"
 ABSENT = -1e4
-SIGNS_OF_DOUBT = 4
+SIGNS_OF_DOUBT = 5
 
 
 class Names(BaseModel):
@@ -125,6 +125,7 @@ class Mixer(BaseModel):
             float((right * (1 - right)).mean().add(0.01).log()),
             float((right.mean() - inputs.confidence).abs().add(0.01).log()),
             float(inputs.of_images["clarity"].mean()),
+            inputs.of_window["reference"],
         ]
         return Mixed(posterior, float(change), torch.tensor(signs))
 
