@@ -9,7 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.field.classifiers import STRONG, Kind, Trunk, frozen_trunk, linear_probe, train_whole
+from benchmarks.field.classifiers import (
+    STRONG,
+    Kind,
+    Trunk,
+    frozen_trunk,
+    linear_probe,
+    train_whole,
+)
 from benchmarks.field.images import CPU, STRANGERS_SET, SYNTHETIC, Images
 from benchmarks.field.suites import MAX_TARGET, splits
 from monitor.attaching.simclr_head import fit_simclr_head
