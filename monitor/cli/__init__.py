@@ -67,7 +67,7 @@ def main() -> None:
 
 
 def _allow_many_files() -> None:
-    """Raises the limit on open files, usually 1,024, since each stream holds a lock file."""
+    """Raises the limit on open files, usually 1,024, since Redis streams and cameras need some."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))

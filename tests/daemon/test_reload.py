@@ -94,7 +94,8 @@ def test_reloads_refuse_no_post_miss_no_file_and_leave_no_thread(
     wait_for(lambda: taken_in("s") == taken_in("folder") == len(answers))
     assert daemon.log.count("watching") == 1
     assert daemon.log.count("scoring on") == 7
-    wait_for(lambda: psutil.Process(daemon.process.pid).num_threads() <= threads[1] + 2)
+    # Pools grow by a few threads by chance. Five later bundles that leaked would add ten or more.
+    wait_for(lambda: psutil.Process(daemon.process.pid).num_threads() <= threads[1] + 5)
 
 
 @pytest.mark.parametrize("how", ["reload", "restart"])

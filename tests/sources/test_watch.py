@@ -242,7 +242,7 @@ def test_a_backlog_over_the_queues_size_is_counted_and_scored_oldest_first(
 
 def test_sampling_counts_each_file_once_as_scored_or_skipped(start, incoming):
     paths = write_digits(incoming, 400)
-    settings = {"sample": "25%", "window": {"size": 50, "timeout": 0.1}}
+    settings = {"sample": "25%", "window": {"size": 20, "timeout": 0.1}}
     stream = start(**settings)
     stream.run_until(lambda: stream.totals.scored + stream.totals.skipped == 400)
     assert 60 < stream.totals.scored < 140
