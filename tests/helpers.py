@@ -139,6 +139,11 @@ def give_a_new_id(bundle):
     return read_folder(bundle).id
 
 
+def post(daemon, paths, stream="s", **params):
+    files = [("image", (path.name, path.read_bytes())) for path in paths]
+    return daemon.post(f"/api/v1/streams/{stream}/images", files=files, params=params).status_code
+
+
 def stored(database, query):
     with database.reading() as connection:
         return connection.execute(query).all()

@@ -23,7 +23,7 @@ class Claims:
         return names in self._held
 
     def hold(self, names: Names) -> Stream:
-        """Returns the stream's present totals. Raises `StorageError` if another process has it."""
+        """Returns the stream's present totals. Raises `ClaimRefused` if another process has it."""
         with self._lock, ExitStack() as claim:
             with self.database.writing() as connection:
                 stream = history.ensure_stream(connection, *names)

@@ -28,6 +28,12 @@ class _Entry:
     retry_at: float = 0
     failure: str | None = None
 
+    @property
+    def has_hung(self) -> bool:
+        if not self.running.locked() or self.source.has_own_thread:
+            return False
+        return time.monotonic() - max(self.started_at, self.source.alive_at) > HUNG_SECONDS
+
 
 class Upkeep:
     """Maintains each source when it is due, and never in two threads at once.
@@ -55,20 +61,9 @@ class Upkeep:
 
     @property
     def problems(self) -> list[str]:
-        failures = (each.failure for each in self._entries.values())
-        hung = (f"{each} has hung for over {HUNG_SECONDS:g} s" for each in self.hung)
-        return [*filter(None, failures), *hung]
-
-    @property
-    def hung(self) -> list[Maintained]:
-        since = time.monotonic() - HUNG_SECONDS
-        return [
-            source
-            for source, entry in self._entries.items()
-            if entry.running.locked()
-            and not source.has_own_thread
-            and max(entry.started_at, source.alive_at) < since
-        ]
+        entries = self._entries.values()
+        hung = (f"{x.source} has hung for over {HUNG_SECONDS:g} s" for x in entries if x.has_hung)
+        return [*(each.failure for each in entries if each.failure), *hung]
 
     def _dispatch(self, entries: list[_Entry]) -> None:
         now = time.monotonic()

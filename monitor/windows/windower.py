@@ -91,8 +91,8 @@ class Windower:
     def _expiry(self, entry: _Open) -> float:
         settings = self._settings
         if settings.by == "count":
-            wait = max(settings.timeout, CARRY_SECONDS * self._is_small(entry.window))
-            return entry.opened_at + wait
+            carried_for = CARRY_SECONDS if self._is_small(entry.window) else 0
+            return entry.opened_at + max(settings.timeout, carried_for)
         return entry.added_at + settings.settle if settings.by == "folder" else math.inf
 
     def _is_carried(self, entry: _Open, clock: float) -> bool:

@@ -19,14 +19,7 @@ from monitor.daemon.pruning import Pruner
 from storage import history, tables
 from storage.database import Database
 from storage.records import ImageResult
-from tests.helpers import figures, stored, unavailable, wait_for, window_result, write_digits
-
-IMAGES = "/api/v1/streams/s/images"
-
-
-def post(daemon, paths, **params):
-    files = [("image", (path.name, path.read_bytes())) for path in paths]
-    return daemon.post(IMAGES, files=files, params=params).status_code
+from tests.helpers import figures, post, stored, unavailable, wait_for, window_result, write_digits
 
 
 def drop(sample, incoming):

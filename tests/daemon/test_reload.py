@@ -13,12 +13,7 @@ import psutil
 import pytest
 
 from storage import history
-from tests.helpers import give_a_new_id, json_lines, monitor, refusal, wait_for, write_digits
-
-
-def post(daemon, paths, stream="s", **params):
-    files = [("image", (path.name, path.read_bytes())) for path in paths]
-    return daemon.post(f"/api/v1/streams/{stream}/images", files=files, params=params).status_code
+from tests.helpers import give_a_new_id, json_lines, monitor, post, refusal, wait_for, write_digits
 
 
 @pytest.fixture
