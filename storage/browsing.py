@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select
@@ -53,6 +54,17 @@ def _latest(with_estimate: bool, *, backfill: bool) -> Select[Any]:
     if backfill:
         query = query.order_by(windows.c.last_image_at.desc())
     return query.order_by(windows.c.id.desc()).limit(1)
+
+
+def latest_known(
+    connection: Connection, stream: Stream, bundle: str, estimator: str, most: int
+) -> list[WindowResult]:
+    """The last windows that have a known estimate and were not late, back to a change of scorer."""
+    query = _STORED.filter_by(stream_id=stream.id).where(_KNOWN, ~windows.c.late)
+    results = (
+        x.result for x in _fetch(connection, query.order_by(windows.c.id.desc()).limit(most))
+    )
+    return list(takewhile(lambda x: (x.bundle, x.estimator) == (bundle, estimator), results))
 
 
 def between(

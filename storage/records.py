@@ -5,9 +5,13 @@ Times are seconds since the epoch, so they are UTC. Accuracies are ratios from 0
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypedDict, overload
 
 from sqlalchemy import ColumnCollection, ColumnElement, and_
+
+NO_CLASS_NAME = ""
+"""Stands for the true class of an image that belongs to none of the model's."""
+HEALTHY_MARGIN, BAD_DROP = 0.025, 0.15
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,38 @@ class Stream:
         return "backfill" if self.backfill_bundle else "live"
 
 
+class ClassFigures(TypedDict):
+    """One class's figures in a window's result. Those that an estimator cannot give are None.
+
+    Windows that were stored before schema 0006 have only the first two keys.
+    """
+
+    images: int
+    """How many of the window's images were predicted as this class."""
+    estimated_accuracy: float | None
+    """The share of those that are right."""
+    true_images: float | None
+    """How many of the window's images are expected to be of this class."""
+    share: float
+    """`images`, as a share of the window."""
+    usual_share: float | None
+    recall: float | None
+    """Recall and precision are over the last `windows` windows, since `first_image_at`."""
+    recall_lower: float | None
+    recall_upper: float | None
+    reference_recall: float | None
+    recall_shortfall: float | None
+    """Standard errors by which it is under its reference."""
+    precision: float | None
+    precision_lower: float | None
+    precision_upper: float | None
+    reference_precision: float | None
+    """The lower of what the reference gives at the usual class mix, and at the present one."""
+    precision_shortfall: float | None
+    windows: int | None
+    first_image_at: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class WindowResult:
     """The result of scoring one window: its counts, its estimates and when it was scored."""
@@ -47,12 +83,13 @@ class WindowResult:
     upper: float | None = None
     contrastive_accuracy: float | None = None
     estimates: dict[str, float] = field(default_factory=dict)
-    classes: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By predicted class: its `images`, and the `estimated_accuracy` of those."""
+    classes: dict[str, ClassFigures] = field(default_factory=dict)
+    """Every class of the model, in its order."""
     look: dict[str, Any] = field(default_factory=dict)
     """Brightness, sharpness and the like, and the commonest size."""
     out_of_range: bool = False
     reference_accuracy: float
+    """What the reference's recalls give at the stream's usual class mix."""
     estimator: str
     bundle: str
     folder: str = ""
@@ -63,6 +100,20 @@ class WindowResult:
     """Whether it can be told from the labelled reference images, whatever its class mix."""
     late: bool = False
     """Whether its images came after newer ones. It is then history, and moves no gauge or alert."""
+    confusion: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Expected counts by true and then predicted class. With many classes, the largest."""
+    balanced_accuracy: float | None = None
+    macro_f1: float | None = None
+    reference_at_mix: float | None = None
+    """What the reference's recalls give at this window's own class mix."""
+    distance: float | None = None
+    """From the labelled images, in their standard deviations. It is 0 if chance explains it."""
+    unfamiliar_share: float | None = None
+    """The share of its images that are unlike any labelled one."""
+    own_error: float = 0
+    """The part of the interval's half-width that is the estimator's own error."""
+    top1_tracks_accuracy: bool = True
+    """Whether SimCLR top-1 rose and fell with this model's accuracy at calibration."""
 
 
 @overload
@@ -95,6 +146,24 @@ def known_estimate(window: WindowResult) -> float | None:
     return None if why_unknown(window) else window.estimated_accuracy
 
 
+def expected_accuracy(window: WindowResult) -> float:
+    """The accuracy that a drop is measured from. A harder class mix lowers it.
+
+    That excuse is for unchanged images only: in changed ones, a fault can pass for a new mix.
+    """
+    if window.reference_at_mix is None or window.images_changed:
+        return window.reference_accuracy
+    return min(window.reference_accuracy, window.reference_at_mix)
+
+
+def is_healthy(window: WindowResult) -> bool:
+    """Whether its estimate is about as expected, and no bad drop can hide in changed images."""
+    estimate, expected = known_estimate(window), expected_accuracy(window)
+    if estimate is None or estimate < expected - HEALTHY_MARGIN:
+        return False
+    return not window.images_changed or (window.lower or 0) > expected - BAD_DROP
+
+
 def is_known(columns: ColumnCollection[str, Any]) -> ColumnElement[bool]:
     """The SQL test, on `windows.c`, for the windows that have a `known_estimate`."""
     return and_(columns.estimated_accuracy.is_not(None), ~columns.out_of_range, ~is_frozen(columns))
@@ -113,6 +182,9 @@ class ImageResult(NamedTuple):
     probability_correct: float | None = None
     contrastive_hit: bool | None = None
     error: str | None = None
+    other_class: str | None = None
+    """Its likeliest true class but the predicted one, which may be `NO_CLASS_NAME`."""
+    other_probability: float | None = None
 
 
 class Thumbnail(NamedTuple):

@@ -16,9 +16,10 @@ from sqlalchemy import (
     UniqueConstraint,
     false,
     text,
+    true,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 
 # SQLite numbers rows by itself only for a key that is spelled INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -49,6 +50,14 @@ keepers = Table(
     Column("daemon", Text, nullable=False),
 )
 
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("stream_id", ForeignKey("streams.id"), primary_key=True),
+    Column("bundle", Text, primary_key=True),
+    Column("learnt", JSON, nullable=False),
+)
+
 windows = Table(
     "windows",
     metadata,
@@ -75,6 +84,14 @@ windows = Table(
     Column("first_image_at", Double, nullable=False),
     Column("last_image_at", Double, nullable=False),
     Column("scored_at", Double, nullable=False),
+    Column("confusion", JSON, nullable=False, server_default="{}"),
+    Column("balanced_accuracy", Double),
+    Column("macro_f1", Double),
+    Column("reference_at_mix", Double),
+    Column("distance", Double),
+    Column("unfamiliar_share", Double),
+    Column("own_error", Double, nullable=False, server_default="0"),
+    Column("top1_tracks_accuracy", Boolean, nullable=False, server_default=true()),
     Index("windows_in_scoring_order", "stream_id", "id"),
     Index("windows_in_image_order", "stream_id", "last_image_at"),
 )
@@ -92,6 +109,8 @@ images = Table(
     Column("probability_correct", Double),
     Column("contrastive_hit", Boolean),
     Column("error", Text),
+    Column("other_class", Text),
+    Column("other_probability", Double),
     sqlite_with_rowid=False,
 )
 
@@ -104,6 +123,8 @@ thumbnails = Table(
     Column("predicted", Text, nullable=False),
     Column("chance", Double, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("other_class", Text),
+    Column("other_probability", Double),
 )
 
 # How far each stream's rows in the table named by `kind` have been pruned.
@@ -133,6 +154,8 @@ labels = Table(
     Column("predicted", Text, nullable=False),
     Column("chance", Double, nullable=False),
     Column("label", Text),
+    Column("other_class", Text),
+    Column("other_probability", Double),
     Index("labels_of_stream", "stream_id"),
 )
 

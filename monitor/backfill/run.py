@@ -18,6 +18,7 @@ from monitor.sources.sampling import is_drawn
 from monitor.windows.ledger import Ledger, entries_of, store_window
 from monitor.windows.likely_wrong import likely_wrong
 from monitor.windows.scorer import Scorer
+from monitor.windows.stream_memory import StreamMemory
 from monitor.windows.windower import split_into_windows
 from storage import bundles, history
 from storage.database import Database
@@ -121,10 +122,13 @@ class Backfill:
     def _score(self, catalogue: Catalogue, added: Added) -> Iterator[int]:
         windows = self.settings.window
         items = catalogue.queued(added.stream.stream, by_folder=windows.by == "folder")
+        with self.database.reading() as connection:
+            memory: StreamMemory | None = self.scorer.resume(connection, added.stream)
         for window in (
             split_into_windows(self.scorer.measure(items), windows) if added.queued else ()
         ):
-            scored = self.scorer.score(window)
+            scored = self.scorer.score(window, memory)
+            memory = scored.memory
             thumbnails = likely_wrong(window, scored, self.thumbnails)
             entries = entries_of(window.readings)
             with self.database.writing() as connection:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.fused.estimator import Fused
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.fused.opinions import Opinions
@@ -50,5 +51,6 @@ def from_format_1(manifest: dict[str, Any]) -> None:
         agreement=old["clean_agreement"],
         top1=fits["contrastive"]["estimator"]["clean_statistic"],
     )
+    calibration["classes"] = ClassReference.unknown(shares / shares.sum(), accuracy)
     fits["fused"]["estimator"] = Fused(opinions=opinions, mixer=Mixer.shipped())
     fits["fused"]["band"] = Band.as_predicted(accuracy)

@@ -8,6 +8,7 @@ from monitor.calibration.result import Calibration, Summary
 from monitor.calibration.trials import draw_trials
 from monitor.calibration.validation import fit_and_validate
 from monitor.common.progress import progress_bar
+from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.top1 import GROUP_SIZE, Matcher
 
@@ -28,13 +29,14 @@ def calibrate(sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
             bar.update()
     summary = Summary(
         reference_accuracy=reference.accuracy,
-        held_out_images=reference.images,
+        held_out_images=len(reference.known),
         sets=sum(bool(trial.families) for trial in trials),
         shifts=sets.preset.name,
         group_size=match.group_size,
         repeat_distance=match.repeat_distance,
         blank_length=match.blank_length,
         look=sets.look or {},
+        classes=ClassReference.of(reference),
         estimators=estimators,
     )
     return Calibration(summary, sets.witness, match.negatives, scatter_png(panels))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInf
 
 from monitor.calibration.presets import WIDE
 from monitor.estimators.base import Estimator
+from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.contrastive import Contrastive
 from monitor.estimators.interval import Band, Estimate
 from monitor.estimators.registry import ESTIMATORS
@@ -61,6 +62,9 @@ class Summary(BaseModel):
     blank_length: float
     look: dict[str, float] = {}
     """How the held-out images look, to say how a window differs from them."""
+    classes: ClassReference
+    mix: list[float] | None = None
+    """Production's class shares, if the user gave them."""
     estimators: list[Fitted] = Field(min_length=1)
 
 

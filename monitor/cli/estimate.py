@@ -72,7 +72,7 @@ def command(
         if predictions:
             file = stack.enter_context(predictions.open("w", encoding="utf-8", newline=""))
             per_image = SafeCsv(file, PREDICTION_COLUMNS)
-        for number, scored in enumerate(map(scorer.score, windows), 1):
+        for number, scored in enumerate(scorer.score_in_turn(windows), 1):
             result = scored.result
             rows.append((number, result.images, result.unreadable, *window_cells(result)))
             class_rows += [

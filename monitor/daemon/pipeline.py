@@ -24,6 +24,7 @@ from monitor.web.report import StreamReport
 from monitor.windows.ledger import store_window
 from monitor.windows.likely_wrong import likely_wrong
 from monitor.windows.scorer import Scorer
+from monitor.windows.stream_memory import StreamMemory
 from storage import history
 from storage.database import Database
 from storage.records import Stream, WindowResult
@@ -65,6 +66,7 @@ class Pipeline:
         )
         self.source = self.intake.source
         self._silence = Silence(snapshot.last_estimate)
+        self._memory: StreamMemory | None = None
         self._judged_at = 0.0
         self._catch_up = CatchUp()
         self._trend: BacklogTrend | None = None
@@ -124,7 +126,8 @@ class Pipeline:
         scorer = self._next_scorer
         if snapshot.last_estimate and not scorer.gave(snapshot.last_estimate):
             snapshot = replace(snapshot, last_estimate=None)
-        reference, backlog = scorer.reference_accuracy, self.intake.backlog
+        reference = (snapshot.last_estimate or scorer).reference_accuracy
+        backlog = self.intake.backlog
         return StreamReport(snapshot, reference, backlog, self.source.problem, self._no_data)
 
     def _follow_settings(self) -> None:
@@ -132,6 +135,7 @@ class Pipeline:
         if scorer is not self.scorer or settings.window != self.intake.settings.window:
             self._store_all(self.intake.all_windows())
             self.intake.start_over(scorer.measurer, settings)
+            self._memory = None
         self.scorer, self.intake.settings = scorer, settings
 
     def _rest(self) -> None:
@@ -163,7 +167,7 @@ class Pipeline:
     def _store(self, closed: ClosedWindow) -> None:
         """Scores a window, judges it by the alert rules, and stores both in one transaction."""
         with ESTIMATE.time():
-            scored = self.scorer.score(closed.window)
+            scored = self.scorer.score(closed.window, self._recall())
             thumbnails = likely_wrong(closed.window, scored, self._shared.thumbnails)
         result = scored.result
         catch_up = copy(self._catch_up)
@@ -176,10 +180,17 @@ class Pipeline:
                 stream = store_window(connection, stream, closed.entries, scored, thumbnails)
                 self._shared.outbox.store(connection, stream, states, catching_up=catch_up.active)
             snapshot = take_snapshot(connection, stream)
-        self._snapshot, self._catch_up = snapshot, catch_up
+        self._snapshot, self._catch_up, self._memory = snapshot, catch_up, scored.memory
         if result.estimated_accuracy is not None and not result.late:
             self._silence.saw_estimate(time.monotonic())
         log.info("%s/%s: %s", stream.model, stream.stream, describe_window(result))
+
+    def _recall(self) -> StreamMemory:
+        """It is read for the first window, so that idle streams cost nothing at a start."""
+        if self._memory:
+            return self._memory
+        with self._database.reading() as connection:
+            return self.scorer.resume(connection, self._snapshot.stream)
 
     def _states_after(self, result: WindowResult) -> States:
         states, earlier = self._snapshot.alerts, self._snapshot.last_estimate

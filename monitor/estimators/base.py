@@ -8,7 +8,8 @@ a description into an accuracy.
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,10 +40,10 @@ class Reference:
     top1: float = 1
     """SimCLR top-1 on the clean images."""
 
-    @property
-    def images(self) -> int:
-        """How many images the classifier's accuracy is known from."""
-        return len(self.clean) + (0 if self.classifier_saw_bank else len(self.bank))
+    @cached_property
+    def known(self) -> Labelled:
+        """All the images that the classifier has not seen."""
+        return self.clean if self.classifier_saw_bank else Labelled.join([self.clean, self.bank])
 
     @property
     def accuracy(self) -> float:
@@ -50,9 +51,8 @@ class Reference:
 
         It is in the class mix of the clean images, since the bank has been balanced.
         """
-        known = [self.clean] if self.classifier_saw_bank else [self.clean, self.bank]
-        labels = np.concatenate([each.labels for each in known])
-        right = np.bincount(labels, np.concatenate([each.correct for each in known]))
+        labels = self.known.labels
+        right = np.bincount(labels, self.known.correct)
         return float((right / np.bincount(labels).clip(1))[self.clean.labels].mean())
 
     def unseen_and_seen(self) -> tuple[Labelled, Labelled]:
@@ -93,6 +93,13 @@ class Trial:
         return any(family in FOREIGN for family in self.families)
 
 
+class Strangeness(NamedTuple):
+    """How unlike the labelled images a window is. See the same fields of `WindowResult`."""
+
+    distance: float
+    unfamiliar_share: float
+
+
 @dataclass(frozen=True)
 class Prediction:
     """An estimator's answer for one window, before an interval is put around it."""
@@ -106,6 +113,7 @@ class Prediction:
     """Proportional to the estimator's own error, where it can tell one window from another."""
     changed: bool = False
     """Whether the window can be told from the labelled images, in whatever class mix."""
+    strangeness: Strangeness | None = None
 
 
 class Estimator(BaseModel):
@@ -119,6 +127,7 @@ class Estimator(BaseModel):
     name: ClassVar[str]
     needs_witness: ClassVar[bool] = False
     needs_rotations: ClassVar[bool] = False
+    gives_posterior: ClassVar[bool] = False
     knows_its_error: ClassVar[bool] = False
     """Whether its `doubt` is a 90% half-width already, and its `variance` counts the labels too."""
 

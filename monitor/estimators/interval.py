@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from monitor.estimators.base import Prediction, proportion_variance
+from monitor.estimators.base import Prediction, Strangeness, proportion_variance
 from monitor.estimators.posterior import Posterior
 from monitor.inference.signals import Labelled
 
@@ -27,6 +27,8 @@ class Estimate:
     out_of_range: bool
     changed: bool
     posterior: Posterior | None
+    strangeness: Strangeness | None
+    own_error: float
 
 
 class Band(BaseModel):
@@ -76,4 +78,6 @@ class Band(BaseModel):
             out_of_range=not prediction.in_range,
             changed=prediction.changed,
             posterior=prediction.posterior,
+            strangeness=prediction.strangeness,
+            own_error=self.reach * prediction.doubt,
         )

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from monitor.inference.signals import NO_CLASS
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Posterior:
         """Returns the probability that each image's answer is right."""
         listed = self.classes == answers[:, None]
         return np.asarray((self.probabilities * listed).sum(1, dtype=float))
+
+    def likeliest_other(self, answers: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Returns each image's likeliest class but its answer, or `NO_CLASS`, with the chance."""
+        others = np.where(self.classes == answers[:, None], -1, self.probabilities)
+        chances = np.column_stack([others, self.no_class])
+        classes = np.column_stack([self.classes, np.full(len(answers), NO_CLASS)])
+        return classes[np.arange(len(answers)), chances.argmax(1)], chances.max(1)
 
     def take(self, rows: NDArray[np.intp]) -> "Posterior":
         return Posterior(*(array[rows] for array in vars(self).values()))

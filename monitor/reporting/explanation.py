@@ -49,7 +49,7 @@ def explain(connection: Connection, window: StoredWindow) -> Explanation:
     classes = [
         {"name": name, **figures, "before": _before(name, healthy, result.reference_accuracy)}
         for name, figures in result.classes.items()
-        if not why_unknown(result)
+        if not why_unknown(result) and figures["estimated_accuracy"] is not None
     ]
     return Explanation(
         len(healthy),
@@ -62,7 +62,7 @@ def _before(name: str, healthy: list[WindowResult], reference: float) -> float:
     seen = [window.classes[name] for window in healthy if name in window.classes]
     if (images := sum(each["images"] for each in seen)) < MIN_CLASS_IMAGES:
         return reference
-    return sum(each["images"] * each["estimated_accuracy"] for each in seen) / images
+    return sum(each["images"] * (each["estimated_accuracy"] or 0) for each in seen) / images
 
 
 def _fall(figures: dict[str, Any]) -> float:

@@ -12,7 +12,7 @@ from monitor.imaging.preprocessing import Preprocessing
 from monitor.sources.item import Item, LostItem, UnreadableImage, fingerprint
 from monitor.windows.pending import PendingImage
 from monitor.windows.scorer import Scored
-from storage import history, ledger
+from storage import baselines, history, ledger
 from storage.database import Database
 from storage.records import LedgerEntry, Stream, Thumbnail
 
@@ -108,6 +108,8 @@ def store_window(
 ) -> Stream:
     """Writes a window's result with its ledger entries. Returns the stream's new totals."""
     ledger.record(connection, stream, entries)
+    if scored.learnt and scored.memory:
+        baselines.save(connection, stream, scored.result.bundle, scored.memory.baseline.learnt)
     return history.add_window(connection, stream, scored.result, scored.images, thumbnails)
 
 

@@ -3,25 +3,30 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import softmax
+from sqlalchemy import Connection
 
 from monitor.bundle.bundle import Bundle
 from monitor.common.errors import MonitorError
 from monitor.config.settings import MIN_IMAGES, Precision
-from monitor.estimators.base import Array
+from monitor.estimators.classes.baseline import Baseline
+from monitor.estimators.classes.counts import confusion_of
 from monitor.estimators.interval import Estimate
+from monitor.estimators.posterior import Posterior
 from monitor.estimators.registry import ALWAYS_REPORTED, DEFAULT_ESTIMATOR
 from monitor.estimators.rotation import RotationAccuracy
 from monitor.imaging.look import typical
 from monitor.inference.threads import leaving_cores_free
 from monitor.inference.top1 import Evidence
 from monitor.sources.item import Item, printable
+from monitor.windows.class_results import by_name
+from monitor.windows.image_results import image_results
 from monitor.windows.measurer import LocalMeasurer, Measurer
+from monitor.windows.stream_memory import StreamMemory
 from monitor.windows.window import Measured, Window
-from storage.records import BundleFacts, ImageResult, WindowResult, is_frozen
+from storage.records import BundleFacts, ImageResult, Stream, WindowResult, is_frozen
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +37,10 @@ class Scored:
 
     result: WindowResult
     images: list[ImageResult]
+    memory: StreamMemory | None = field(default=None, repr=False, compare=False)
+    """What to score the stream's next window with."""
+    learnt: bool = False
+    """Whether the stream's baseline has learnt from this window."""
 
 
 class Scorer:
@@ -59,9 +68,12 @@ class Scorer:
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
         self._chosen, beside = fitted[name], fitted[ALWAYS_REPORTED]
-        # A baseline is anchored on fewer of the labelled images than `fused` is.
-        self.reference_accuracy = self._chosen.band.reference_accuracy
+        summary = calibration.summary
+        mix = np.array(summary.mix) if summary.mix else None
+        self._new_stream = StreamMemory(Baseline.of(summary.classes, mix))
+        self.reference_accuracy = self.reference_for(None)
         frozen = self._architecture.frozen
+        self._top1_tracks_accuracy = beside.trusted(frozen)
         self._beside = [beside] if beside.trusted(frozen) or not frozen else []
         if name == DEFAULT_ESTIMATOR and RotationAccuracy.name in fitted:
             self._beside.append(fitted[RotationAccuracy.name])
@@ -88,16 +100,37 @@ class Scorer:
         """Yields one measurement for each item, in order."""
         return self.measurer.measure(items)
 
-    def score(self, window: Window) -> Scored:
-        with leaving_cores_free():
-            return self._score(window)
+    def resume(self, connection: Connection, stream: Stream) -> StreamMemory:
+        """Returns the memory to score a stored stream's next window with."""
+        return self._new_stream.resumed(connection, stream, self.bundle.id, self._chosen.name)
 
-    def _score(self, window: Window) -> Scored:
+    def reference_for(self, memory: StreamMemory | None) -> float:
+        """Returns the reference accuracy at a stream's usual class mix."""
+        if not self._chosen.estimator.gives_posterior:
+            return self._chosen.band.reference_accuracy
+        baseline = (memory or self._new_stream).baseline
+        return baseline.reference.accuracy_at(baseline.mix)
+
+    def score_in_turn(
+        self, windows: Iterable[Window], memory: StreamMemory | None = None
+    ) -> Iterator[Scored]:
+        """Scores the windows of one stream, each with the memory of those before it."""
+        for window in windows:
+            scored = self.score(window, memory)
+            memory = scored.memory
+            yield scored
+
+    def score(self, window: Window, memory: StreamMemory | None = None) -> Scored:
+        """With no `memory`, the window is the first of its stream."""
+        with leaving_cores_free():
+            return self._score(window, memory or self._new_stream)
+
+    def _score(self, window: Window, memory: StreamMemory) -> Scored:
         times = [reading.item.made_at for reading in window.readings]
         result = WindowResult(
             images=len(window.scored),
             unreadable=len(window.unreadable),
-            reference_accuracy=self.reference_accuracy,
+            reference_accuracy=self.reference_for(memory),
             estimator=self._chosen.name,
             bundle=self.bundle.id,
             folder=printable(window.folder),
@@ -105,8 +138,9 @@ class Scorer:
             first_image_at=min(times),
             last_image_at=max(times),
             scored_at=time.time(),
+            top1_tracks_accuracy=self._top1_tracks_accuracy,
         )
-        images = []
+        images, before = [], memory
         if window.scored:
             evidence = self.bundle.calibration.matcher(window.signals())
             readings = [image.reading for image in window.scored]
@@ -116,33 +150,24 @@ class Scorer:
                 effective_images=evidence.effective_size,
                 look=typical([each.look for each in readings], [each.shape for each in readings]),
             )
-            chances = None
+            posterior = None
             if result.images >= MIN_IMAGES:
                 estimate = self._chosen(evidence)
-                if estimate.posterior:
-                    chances = estimate.posterior.of(evidence.signals.predicted)
-                result = self._with_estimate(result, evidence, estimate, chances)
-            images = self._image_results(window, evidence, chances)
+                result, posterior = (
+                    self._with_estimate(result, evidence, estimate),
+                    estimate.posterior,
+                )
+                result, memory = self._with_classes(result, evidence, posterior, memory)
+            images = image_results(window, evidence, posterior, self._architecture.classes)
         for reading in (image.reading for image in window.unreadable):
             key = printable(reading.item.key)
             log.warning("Unreadable image %r: %s", key, reading.error)
             images.append(ImageResult(key, reading.item.made_at, error=reading.error))
-        return Scored(result, images)
+        return Scored(result, images, memory, learnt=memory.baseline is not before.baseline)
 
     def _with_estimate(
-        self, result: WindowResult, evidence: Evidence, estimate: Estimate, chances: Array | None
+        self, result: WindowResult, evidence: Evidence, estimate: Estimate
     ) -> WindowResult:
-        classes = {}
-        if chances is not None:
-            predicted = evidence.signals.predicted
-            counts, sums = np.bincount(predicted), np.bincount(predicted, chances)
-            classes = {
-                name: {"images": int(images), "estimated_accuracy": float(total / images)}
-                for name, images, total in zip(
-                    self._architecture.classes, counts, sums, strict=False
-                )
-                if images
-            }
         # One frame, however often it is repeated, says nothing about the feed's accuracy.
         lower, upper = (0.0, 1.0) if is_frozen(result) else (estimate.lower, estimate.upper)
         return replace(
@@ -150,26 +175,27 @@ class Scorer:
             estimated_accuracy=estimate.accuracy,
             lower=lower,
             upper=upper,
+            own_error=estimate.own_error,
             images_changed=estimate.changed,
             contrastive_accuracy=evidence.top1,
             estimates={
                 self._chosen.name: estimate.accuracy,
                 **{each.name: each(evidence).accuracy for each in self._beside},
             },
-            classes=classes,
             out_of_range=estimate.out_of_range,
+            **(estimate.strangeness._asdict() if estimate.strangeness else {}),
         )
 
-    def _image_results(
-        self, window: Window, evidence: Evidence, chances: Array | None
-    ) -> list[ImageResult]:
-        signals, items = evidence.signals, [image.reading.item for image in window.scored]
-        columns = (
-            [printable(item.key) for item in items],
-            [item.made_at for item in items],
-            [self._architecture.classes[label] for label in signals.predicted.tolist()],
-            softmax(signals.logits, axis=1).max(1).tolist(),
-            [None] * len(items) if chances is None else chances.tolist(),
-            evidence.hits.tolist(),
-        )
-        return [ImageResult(*row) for row in zip(*columns, strict=True)]
+    def _with_classes(
+        self,
+        result: WindowResult,
+        evidence: Evidence,
+        posterior: Posterior | None,
+        memory: StreamMemory,
+    ) -> tuple[WindowResult, StreamMemory]:
+        names, answers = self._architecture.classes, evidence.signals.predicted
+        if posterior:
+            return memory.with_classes(result, confusion_of(posterior, answers, len(names)), names)
+        counts = np.bincount(answers, minlength=len(names))
+        classes = by_name(names, {"images": counts, "share": counts / result.images})
+        return replace(result, classes=classes), memory

@@ -5,7 +5,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from monitor.estimators.base import Array, Estimator, Prediction, Reference, proportion_variance
+from monitor.estimators.base import (
+    Array,
+    Estimator,
+    Prediction,
+    Reference,
+    Strangeness,
+    proportion_variance,
+)
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.fused.opinions import Inputs, Opinions
 from monitor.estimators.posterior import Posterior
@@ -21,6 +28,7 @@ class Fused(Estimator):
 
     name: ClassVar[str] = "fused"
     needs_witness: ClassVar[bool] = True
+    gives_posterior: ClassVar[bool] = True
     knows_its_error: ClassVar[bool] = True
 
     opinions: Opinions
@@ -57,4 +65,8 @@ def predicted(mixer: Mixer, parts: list[Inputs], order: Array, frame_of: Array) 
         posterior=posterior,
         doubt=fmean(map(mixer.own_error, mixed)),
         changed=fmean(each.change for each in mixed) > 0.5,
+        strangeness=Strangeness(
+            distance=fmean(float(each.shifts.max().sqrt()) for each in parts),
+            unfamiliar_share=fmean(each.unfamiliar_share for each in parts),
+        ),
     )

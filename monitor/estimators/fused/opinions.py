@@ -17,6 +17,8 @@ from monitor.inference.top1 import Evidence
 
 LISTED_CLASSES = 5
 WINDOW_NEIGHBOURS = 12
+UNFAMILIAR = 2.5
+"""An image is so if it is this many standard deviations less like its nearest labelled ones."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Inputs:
     """(n, listed): their probabilities if the window is like the labelled images."""
     shifts: Tensor
     """(4,): how far its mean has moved in either model's features; its novelty and vagueness."""
+    unfamiliar_share: float
     has_unlisted_classes: bool
     confidence: float
     """The classifier's mean top probability, after temperature scaling."""
@@ -75,7 +78,7 @@ class Opinions(BaseModel):
             witness=witness,
             own=own,
             steady=Steady.fit(classifier, logits.softmax(1), labels, reference.accuracy),
-            labelled_images=reference.images,
+            labelled_images=len(reference.known),
             accuracy=reference.accuracy,
             agreement=float((classifier.argmax(1) == logits.argmax(1)).float().mean()),
             top1=reference.top1,
@@ -132,6 +135,7 @@ class Opinions(BaseModel):
             classes=classes,
             steady=steady.gather(1, classes),
             shifts=torch.tensor(shifts),
+            unfamiliar_share=float(mean(novelty > UNFAMILIAR)),
             has_unlisted_classes=claims.shape[1] > LISTED_CLASSES,
             confidence=confidence,
             label_noise=float((mean(steady).square() / labelled).sum()),

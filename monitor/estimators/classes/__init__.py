@@ -1,0 +1,1 @@
+"""Each class's recall and precision, as sums over a posterior, and what they should be."""
