@@ -233,11 +233,42 @@ class Population(NamedTuple):
     """Those in windows that are out of range or frozen."""
 
 
+class LabelledClass(TypedDict):
+    """One class's figures from late labels. The keys mean what they do in `ClassFigures`.
+
+    A figure that no label bears on is None, and its 90% interval is from 0 to 1.
+    """
+
+    images: int
+    """How many images were predicted as this class."""
+    true_images: float
+    """How many are of this class."""
+    recall: float | None
+    recall_lower: float
+    recall_upper: float
+    precision: float | None
+    precision_lower: float
+    precision_upper: float
+
+
+class LabelFigures(TypedDict):
+    """The figures by class that late labels give, named as in a `WindowResult`."""
+
+    classes: dict[str, LabelledClass]
+    """Every class of the model, in its order."""
+    confusion: dict[str, dict[str, float]]
+    """Counts by true and then predicted class. With many classes, the largest."""
+    balanced_accuracy: float | None
+    """The mean of the recalls that are not None."""
+    macro_f1: float | None
+
+
 @dataclass(frozen=True)
 class LabelResult:
-    """The accuracy that a history's labels measure.
+    """The accuracy, and the figures by class, that a history's labels measure.
 
-    The fields from `sampled` on describe its newest fully labelled sample.
+    The fields from `sampled` to `unknown_images` describe its newest fully labelled sample.
+    A result that was stored before schema 0006 has no figures by class.
     """
 
     labelled: int
@@ -257,6 +288,12 @@ class LabelResult:
     """Images that the sample was drawn from and that `estimated_accuracy` leaves out."""
     bundle: str = ""
     """The bundle whose answers were labelled."""
+    labelled_figures: LabelFigures | None = None
+    """Measured on all labels, however they were chosen. Its counts are of labelled images."""
+    measured_figures: LabelFigures | None = None
+    """Measured on the newest fully labelled sample. Its counts are of the sample's images."""
+    combined_figures: LabelFigures | None = None
+    """That sample joined with the estimates. Its counts are of all the images it was drawn from."""
 
 
 class LedgerEntry(NamedTuple):
