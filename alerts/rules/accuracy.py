@@ -1,67 +1,16 @@
-"""The alert rules: pure functions from an observation to a verdict."""
+"""The rules on a window's estimated accuracy."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
-from storage.records import WindowResult, is_frozen, known_estimate
+from alerts.rules.base import MIN_TO_BE_SURE, Level, Observation, Verdict
+from storage.records import WindowResult, known_estimate
 
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
-MIN_TO_BE_SURE = 30
-"""Independent images needed to fire at once: a few repeated frames can miss their interval."""
 MIN_TO_CONFIRM = 200
 """Independent images needed for a doubted low estimate to count in a run of breaches."""
 Z_90 = 1.645
-
-Severity = Literal["critical", "warning"]
-
-
-class Level(Enum):
-    """How strongly one observation says that a rule should fire."""
-
-    CLEAR = auto()
-    BORDERLINE = auto()
-    """Not enough to fire, and not enough to resolve."""
-    DOUBTED = auto()
-    """Counts towards a run of breaches, and cannot complete it."""
-    BREACH = auto()
-    """Fires when it lasts."""
-    CERTAIN = auto()
-    """Fires at once."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """A rule's judgement of one observation, with a summary for people."""
-
-    level: Level
-    summary: str
-    memory: float = 0
-    """A number that the rule gets back as the next observation's `memory`."""
-    lasted: float = 0
-    """Seconds for which the condition has already held."""
-
-
-@dataclass(frozen=True)
-class Observation:
-    """The facts about a stream that a rule judges at one moment."""
-
-    window: WindowResult | None
-    """The window that has just closed, or None when only time has passed."""
-    seconds_without_estimate: float = 0
-    backlog: tuple[int, int, int] | None = None
-    """Images unread at the start of the rule's period, half way, and now."""
-    memory: float = 0
-
-
-class Rule(Protocol):
-    """The interface of an alert rule: a name, and a judgement of each observation."""
-
-    name: ClassVar[str]
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        """None when the observation says nothing either way."""
 
 
 class _Figures(NamedTuple):
@@ -206,115 +155,3 @@ class Unverified:
         if not window.images_changed and not seen.memory:
             return Verdict(Level.CLEAR, f"the images are like the reference images again: {facts}")
         return Verdict(Level.BORDERLINE, facts)
-
-
-@dataclass(frozen=True)
-class OutOfRange:
-    """Fires when the images are unlike anything that calibration saw.
-
-    No accuracy rule judges such a window, so this one fires as soon as they would on a collapse.
-    """
-
-    name: ClassVar[str] = "out_of_range"
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        if not seen.window or seen.window.estimated_accuracy is None:
-            return None
-        if seen.window.out_of_range:
-            sure = seen.window.effective_images >= MIN_TO_BE_SURE
-            level = Level.CERTAIN if sure else Level.BREACH
-            return Verdict(level, "the images are unlike anything that calibration saw")
-        return Verdict(Level.CLEAR, "the images are within what calibration saw")
-
-
-@dataclass(frozen=True)
-class FrozenFeed:
-    """Fires when a window shows the same frame again and again."""
-
-    name: ClassVar[str] = "frozen_feed"
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        if not seen.window or seen.window.estimated_accuracy is None:
-            return None
-        images, distinct = seen.window.images, seen.window.distinct_images
-        if is_frozen(seen.window):
-            return Verdict(Level.CERTAIN, f"{images} images show the same frame, or nearly all do")
-        level = Level.CLEAR if seen.window.effective_images >= 1.5 else Level.BORDERLINE
-        return Verdict(level, f"{distinct} of {images} images are distinct")
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Fires when at least `share` of a window's images cannot be read."""
-
-    name: ClassVar[str] = "unreadable"
-    share: float
-    least: ClassVar[int] = 5
-    """The fewest unreadable images that fire, so that one bad file in a small window does not."""
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        if not seen.window:
-            return None
-        unreadable = seen.window.unreadable
-        total = unreadable + seen.window.images
-        if unreadable >= max(self.least, self.share * total):
-            level = Level.CERTAIN
-        else:
-            level = Level.CLEAR if unreadable < self.share * total / 2 else Level.BORDERLINE
-        return Verdict(level, f"{unreadable} of {total} images could not be read")
-
-
-@dataclass(frozen=True)
-class NoData:
-    """Fires when there has been no estimate for `seconds`.
-
-    It counts estimates, not images: a trickle too thin to estimate also leaves the team blind.
-    """
-
-    name: ClassVar[str] = "no_data"
-    seconds: float
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        if seen.window and seen.window.estimated_accuracy is not None:
-            return Verdict(Level.CLEAR, "estimates have resumed")
-        if seen.seconds_without_estimate < self.seconds:
-            return None
-        return Verdict(
-            Level.CERTAIN,
-            f"too few images for an estimate in {round(self.seconds / 60, 2):g} minutes",
-            lasted=seen.seconds_without_estimate,
-        )
-
-
-@dataclass(frozen=True)
-class Backlog:
-    """Fires when the number of unread images has kept growing for `seconds`."""
-
-    name: ClassVar[str] = "backlog"
-    seconds: float
-    least: ClassVar[int] = 100
-
-    def judge(self, seen: Observation) -> Verdict | None:
-        if seen.backlog is None:
-            return None
-        start, middle, now = seen.backlog
-        minutes = f"{round(self.seconds / 60, 2):g} minutes"
-        if start < middle < now and middle >= self.least:
-            summary = f"unread images grew from {start} to {now} in {minutes}"
-            return Verdict(Level.CERTAIN, summary, lasted=self.seconds)
-        if now < self.least or start > middle > now:
-            return Verdict(Level.CLEAR, "scoring is catching up")
-        return None
-
-
-SUMMARY_GIVES_ESTIMATE = frozenset(
-    {AccuracyBelow.name, AccuracyDrop.name, Decline.name, Unverified.name}
-)
-"""Rules whose summaries state the estimate and its interval. Other rules' messages add a line."""
-
-WARNINGS = frozenset({Unverified.name})
-"""Rules that need wake nobody. deploy/prometheus/relay.rules.yml names the same ones."""
-
-
-def severity_of(rule: str) -> Severity:
-    return "warning" if rule in WARNINGS else "critical"
