@@ -196,6 +196,8 @@ class Thumbnail(NamedTuple):
     chance: float
     """The chance that the prediction is right: the estimator's, or else the model's confidence."""
     data: bytes
+    other_class: str | None = None
+    other_probability: float | None = None
 
 
 class BundleFacts(NamedTuple):
