@@ -7,9 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from alerts.rules import SUMMARY_GIVES_ESTIMATE, Unverified, severity_of
+from alerts.class_mix import mix_or_model, moved_answers
+from alerts.rules import SUMMARY_GIVES_ESTIMATE, ClassShare, Unreadable, Unverified, severity_of
 from alerts.transitions import TURNED_OFF
-from storage.records import AlertState, Stream, WindowResult, iso_time, why_unknown
+from alerts.wording import percent, quoted
+from storage.records import (
+    AlertState,
+    Stream,
+    WindowResult,
+    expected_accuracy,
+    iso_time,
+    why_unknown,
+)
 
 Message = dict[str, Any]
 TEST_RULE = "test"
@@ -23,7 +32,7 @@ class Why:
     link: str
     changes: Sequence[str] = ()
     fallen_classes: Sequence[dict[str, Any]] = ()
-    """Each has `name`, `images`, `estimated_accuracy`, and its earlier accuracy as `before`."""
+    """Each has a class's `name`, the `figure` that fell, and its `fell_from` and `fell_to`."""
 
 
 def compose(
@@ -31,16 +40,19 @@ def compose(
 ) -> Message:
     status = "firing" if state.firing else "resolved"
     since = iso_time(now if state.since is None else state.since)
-    lines = [f"{status.upper()} {rule} on {stream.model}/{stream.stream}: {state.summary}"]
+    headline = _headline(rule, state, window)
+    lines = [f"{status.upper()} {rule} on {stream.model}/{stream.stream}: {headline}"]
     already_given = rule in SUMMARY_GIVES_ESTIMATE and state.summary != TURNED_OFF
     if window and window.estimated_accuracy is not None and not already_given:
         lines.append(f"{_accuracy(window)}; the reference is {window.reference_accuracy:.1%}")
+    of_a_drop = state.firing and already_given and rule != Unverified.name
+    if window and of_a_drop and (cause := mix_or_model(window)):
+        lines.append(f"The class mix: {cause}")
     lines.append(f"Since: {since}")
     if why.changes:
         lines.append(f"The images: {'; '.join(why.changes)}")
     if why.fallen_classes:
-        fell = "{name} ({before:.0%} to {estimated_accuracy:.0%})"
-        lines.append(f"Fell most: {', '.join(fell.format(**each) for each in why.fallen_classes)}")
+        lines.append(f"Fell most: {', '.join(map(_fall, why.fallen_classes))}")
     if state.firing and rule == Unverified.name:
         # Without --since, most of the sample would be of images from before the change.
         flags = ["--model", stream.model, "--stream", stream.stream, "--since", since]
@@ -56,10 +68,23 @@ def compose(
         "since": since,
         "at": iso_time(now),
         **{name: getattr(window, name) if window else None for name in FIGURES},
+        "expected_accuracy": expected_accuracy(window) if window else None,
         "changes": list(why.changes),
         "fallen_classes": list(why.fallen_classes),
         "link": why.link,
     }
+
+
+def _headline(rule: str, state: AlertState, window: WindowResult | None) -> str:
+    """Leads with a large move in the model's answers, which is what people on the spot see."""
+    leads = state.firing and rule not in (ClassShare.name, Unreadable.name)
+    moved = moved_answers(window) if window and leads else None
+    return f"{moved}; {state.summary}" if moved else state.summary
+
+
+def _fall(fallen: dict[str, Any]) -> str:
+    span = f"{percent(fallen['fell_from'])} to {percent(fallen['fell_to'])}"
+    return f"{fallen['figure']} of {quoted(fallen['name'])} ({span})"
 
 
 def _accuracy(window: WindowResult) -> str:

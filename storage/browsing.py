@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select
+from sqlalchemy import BigInteger, Connection, Row, Select, bindparam, cast, func, insert, select
 
-from storage.records import Stream, Thumbnail, WindowResult, is_known
+from storage.records import Stream, Thumbnail, WindowResult, is_healthy, is_known
 from storage.tables import images, thumbnails, windows
 
 _STORED = select(
     windows.c.id, windows.c.stream_id, *(windows.c[each.name] for each in fields(WindowResult))
 )
+BY_CLASS = ("classes", "confusion")
+"""The fields of a result that grow with the number of classes."""
+_BRIEF = select(*(each for each in _STORED.selected_columns if each.name not in BY_CLASS))
 _HAS_ESTIMATE = windows.c.estimated_accuracy.is_not(None)
 _KNOWN = is_known(windows.c)
+
+LOOK_BACK = 5000
 
 Order = Literal["newest", "lowest", "unknown"]
 
@@ -29,8 +34,12 @@ class StoredWindow(NamedTuple):
 
 
 def _fetch(connection: Connection, query: Select[Any], **values: int) -> list[StoredWindow]:
-    rows = (row._asdict() for row in connection.execute(query, values))
-    return [StoredWindow(row.pop("id"), row.pop("stream_id"), WindowResult(**row)) for row in rows]
+    return list(map(_stored, connection.execute(query, values)))
+
+
+def _stored(row: Row[Any]) -> StoredWindow:
+    values = row._asdict()
+    return StoredWindow(values.pop("id"), values.pop("stream_id"), WindowResult(**values))
 
 
 def window(connection: Connection, window_id: int) -> StoredWindow | None:
@@ -72,9 +81,10 @@ def between(
 ) -> list[StoredWindow]:
     """The windows in a span of time, with the newest or the lowest known estimates first.
 
-    `unknown` gives only those that are out of range or frozen, newest first.
+    `unknown` gives only those that are out of range or frozen, newest first. The fields in
+    `BY_CLASS` are not read, and are empty.
     """
-    query = _STORED.filter_by(stream_id=stream_id).where(windows.c.last_image_at.between(*span))
+    query = _BRIEF.filter_by(stream_id=stream_id).where(windows.c.last_image_at.between(*span))
     if order == "lowest":
         query = query.where(_KNOWN).order_by(windows.c.estimated_accuracy)
     elif order == "unknown":
@@ -83,21 +93,15 @@ def between(
     return _fetch(connection, query.order_by(*newest).limit(most))
 
 
-def healthy_before(
-    connection: Connection, later: StoredWindow, margin: float, most: int, bad_drop: float = 1
-) -> list[WindowResult]:
-    """Earlier windows with a known estimate within `margin` of the reference, newest first.
-
-    A window of changed images is left out if its interval reaches `bad_drop` under the reference.
-    """
-    query = _STORED.filter_by(stream_id=later.stream_id, bundle=later.result.bundle).where(
-        windows.c.last_image_at <= later.result.last_image_at,
-        windows.c.id != later.id,
-        windows.c.estimated_accuracy >= windows.c.reference_accuracy - margin,
-        _KNOWN,
-        ~windows.c.images_changed | (windows.c.lower > windows.c.reference_accuracy - bad_drop),
+def healthy_before(connection: Connection, later: StoredWindow, most: int) -> list[WindowResult]:
+    """The healthy ones among the `LOOK_BACK` known windows before this one, newest first."""
+    newest_first = (windows.c.last_image_at.desc(), windows.c.id.desc())
+    earlier = _BRIEF.filter_by(stream_id=later.stream_id, bundle=later.result.bundle).where(
+        windows.c.last_image_at <= later.result.last_image_at, windows.c.id != later.id, _KNOWN
     )
-    query = query.order_by(windows.c.last_image_at.desc()).limit(most)
+    with connection.execute(earlier.order_by(*newest_first).limit(LOOK_BACK)) as rows:
+        ids = list(islice((x.id for x in map(_stored, rows) if is_healthy(x.result)), most))
+    query = _STORED.where(windows.c.id.in_(ids)).order_by(*newest_first)
     return [each.result for each in _fetch(connection, query)]
 
 
@@ -112,9 +116,11 @@ def series(
 ) -> list[dict[str, Any]]:
     """Estimates summed up in at most `points` equal spans, each with its lowest so dips show.
 
-    Windows that are out of range or frozen are only counted, as `unknown`.
+    Windows that are out of range or frozen are only counted, as `unknown`. SimCLR top-1 is left
+    out where it does not track accuracy.
     """
     at, estimate, size = windows.c.last_image_at, windows.c.estimated_accuracy, windows.c.images
+    top1, tracks = windows.c.contrastive_accuracy, windows.c.top1_tracks_accuracy
     stretch = cast((at - span[0]) * (points / max(span[1] - span[0], 1e-3)), BigInteger)
     query = select(
         stretch.label("stretch"),
@@ -128,7 +134,7 @@ def series(
         func.min(estimate).filter(_KNOWN).label("lowest"),
         func.avg(windows.c.lower).filter(_KNOWN).label("lower"),
         func.avg(windows.c.upper).filter(_KNOWN).label("upper"),
-        func.avg(windows.c.contrastive_accuracy).filter(_KNOWN).label("contrastive"),
+        func.avg(top1).filter(_KNOWN, tracks).label("contrastive"),
         func.avg(windows.c.reference_accuracy).label("reference"),
     ).where(windows.c.stream_id == stream_id, at.between(*span), _HAS_ESTIMATE)
     rows = connection.execute(query.group_by("stretch").order_by("stretch")).mappings()

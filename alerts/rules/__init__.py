@@ -4,7 +4,14 @@ from typing import Literal
 
 from alerts.rules.accuracy import AccuracyBelow, AccuracyDrop, Decline, Unverified
 from alerts.rules.base import Level, Observation, Rule, Verdict
-from alerts.rules.class_drops import DEFAULT_CLASS_DROP, MOST_CLASSES_BY_DEFAULT, shortfall_to_fire
+from alerts.rules.class_drops import (
+    DEFAULT_CLASS_DROP,
+    MOST_CLASSES_BY_DEFAULT,
+    PrecisionDrop,
+    RecallDrop,
+    shortfall_to_fire,
+)
+from alerts.rules.class_shares import ClassShare, ShareRange
 from alerts.rules.feed import Backlog, FrozenFeed, NoData, OutOfRange, Unreadable
 
 __all__ = [
@@ -13,13 +20,17 @@ __all__ = [
     "AccuracyBelow",
     "AccuracyDrop",
     "Backlog",
+    "ClassShare",
     "Decline",
     "FrozenFeed",
     "Level",
     "NoData",
     "Observation",
     "OutOfRange",
+    "PrecisionDrop",
+    "RecallDrop",
     "Rule",
+    "ShareRange",
     "Unreadable",
     "Unverified",
     "Verdict",

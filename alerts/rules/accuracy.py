@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from alerts.rules.base import MIN_TO_BE_SURE, Level, Observation, Verdict
-from storage.records import WindowResult, known_estimate
+from alerts.rules.base import MIN_TO_BE_SURE, Z_90, Level, Observation, Verdict
+from storage.records import BAD_DROP, WindowResult, expected_accuracy, known_estimate
 
 HYSTERESIS = 0.02
 """How far past its line an estimate must come back, so that an alert does not flap."""
 MIN_TO_CONFIRM = 200
 """Independent images needed for a doubted low estimate to count in a run of breaches."""
-Z_90 = 1.645
 
 
 class _Figures(NamedTuple):
@@ -32,6 +31,13 @@ def _figures(window: WindowResult) -> _Figures | None:
     return _Figures(estimate, lower, upper)
 
 
+def _reference(window: WindowResult) -> str:
+    expected, usual = f"{expected_accuracy(window):.1%}", f"{window.reference_accuracy:.1%}"
+    return (
+        usual if expected == usual else f"{expected} at this class mix ({usual} at the usual one)"
+    )
+
+
 @dataclass(frozen=True)
 class AccuracyBelow:
     """Fires when the estimated accuracy is under a fixed threshold."""
@@ -40,12 +46,16 @@ class AccuracyBelow:
     threshold: float
 
     def judge(self, seen: Observation) -> Verdict | None:
-        return _judge_accuracy(seen, "the threshold", self.threshold, 0, doubt_above=1)
+        if not seen.window:
+            return None
+        against = f"the threshold is {self.threshold:.1%}"
+        room = seen.window.reference_accuracy - self.threshold
+        return _judge_accuracy(seen, against, self.threshold, room, doubt_above=1)
 
 
 @dataclass(frozen=True)
 class AccuracyDrop:
-    """Fires when the estimated accuracy is more than `drop` under the reference accuracy."""
+    """Fires when the estimated accuracy is more than `drop` under the expected accuracy."""
 
     name: ClassVar[str] = "accuracy_drop"
     drop: float
@@ -53,16 +63,17 @@ class AccuracyDrop:
     def judge(self, seen: Observation) -> Verdict | None:
         if not seen.window:
             return None
-        reference = seen.window.reference_accuracy
+        expected = expected_accuracy(seen.window)
         # An interval that only just misses the reference fits a harmless drop of a point or two.
-        sure_under = reference - self.drop / 2
-        return _judge_accuracy(seen, "the reference", reference, self.drop, sure_under)
+        sure_under = expected - self.drop / 2
+        against = f"the reference is {_reference(seen.window)}"
+        return _judge_accuracy(seen, against, expected - self.drop, self.drop, sure_under)
 
 
 def _judge_accuracy(
-    seen: Observation, name: str, mark: float, allowance: float, doubt_above: float
+    seen: Observation, against: str, line: float, room: float, doubt_above: float
 ) -> Verdict | None:
-    """Compares the estimate with the line at `mark - allowance`.
+    """Compares the estimate with a line that is `room` under a healthy model's accuracy.
 
     A low estimate is doubted if its interval reaches over `doubt_above`. The verdict's memory is 1
     if the present run of low windows has one that is beyond doubt.
@@ -70,9 +81,8 @@ def _judge_accuracy(
     if not (window := seen.window) or not (figures := _figures(window)):
         return None
     estimate, _, upper = figures
-    line = mark - allowance
     # A line close to the reference leaves little room: a healthy model must be able to resolve.
-    margin = min(HYSTERESIS, max(0, window.reference_accuracy - line) / 2)
+    margin = min(HYSTERESIS, max(0, room) / 2)
     if upper < line:
         level = Level.CERTAIN if window.effective_images >= MIN_TO_BE_SURE else Level.BREACH
     elif estimate < line and upper <= doubt_above:
@@ -85,7 +95,7 @@ def _judge_accuracy(
         level = Level.CLEAR
     return Verdict(
         level,
-        f"estimated accuracy is {figures} over {window.images} images; {name} is {mark:.1%}",
+        f"estimated accuracy is {figures} over {window.images} images; {against}",
         memory=1.0 if level in (Level.BREACH, Level.CERTAIN) else 0.0,
     )
 
@@ -107,14 +117,14 @@ class Decline:
         if not (window := seen.window) or not (figures := _figures(window)):
             return None
         standard_error = max((figures.upper - figures.lower) / (2 * Z_90), 0.005)
-        shortfall = window.reference_accuracy - self.drop - figures.estimate
+        shortfall = expected_accuracy(window) - self.drop - figures.estimate
         step = max(-self.most_a_window, min(shortfall / standard_error, self.most_a_window))
         # Capped, so that a long decline takes no longer to resolve than a short one.
         memory = max(0, min(seen.memory + step, self.enough))
         level = {0: Level.CLEAR, self.enough: Level.CERTAIN}.get(memory, Level.BORDERLINE)
         summary = (
             f"accuracy has {'settled' if memory else 'come back from'} more than "
-            f"{100 * self.drop:g} points under the reference of {window.reference_accuracy:.1%}; "
+            f"{100 * self.drop:g} points under the reference of {_reference(window)}; "
             f"it is {figures}"
         )
         return Verdict(level, summary, memory)
@@ -130,16 +140,15 @@ class Unverified:
 
     name: ClassVar[str] = "unverified"
     healthy_margin: ClassVar[float] = 0.03
-    bad_drop: ClassVar[float] = 0.15
 
     def judge(self, seen: Observation) -> Verdict | None:
         if not (window := seen.window) or not (figures := _figures(window)):
             return None
-        reference = window.reference_accuracy
-        healthy, bad = reference - self.healthy_margin, reference - self.bad_drop
+        expected = expected_accuracy(window)
+        healthy, bad = expected - self.healthy_margin, expected - BAD_DROP
         facts = (
             f"estimated accuracy is {figures} over {window.images} images; "
-            f"the reference is {reference:.1%}"
+            f"the reference is {_reference(window)}"
         )
         if window.images_changed and figures.upper >= healthy and figures.lower <= bad:
             summary = (

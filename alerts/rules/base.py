@@ -1,5 +1,6 @@
 """What every rule takes and gives: an observation, and a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, Protocol
@@ -8,6 +9,7 @@ from storage.records import WindowResult
 
 MIN_TO_BE_SURE = 30
 """Independent images needed to fire at once: a few repeated frames can miss their interval."""
+Z_90 = 1.645
 
 
 class Level(Enum):
@@ -34,6 +36,8 @@ class Verdict:
     """A number that the rule gets back as the next observation's `memory`."""
     lasted: float = 0
     """Seconds for which the condition has already held."""
+    classes: Sequence[str] = ()
+    """The classes that are in breach, worst first."""
 
 
 @dataclass(frozen=True)

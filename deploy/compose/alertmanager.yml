@@ -9,6 +9,15 @@ route:
       receiver: warnings
       repeat_interval: 24h
 
+# One fault often fires all three of these rules. Any of their messages lists the classes that fell.
+inhibit_rules:
+  - source_matchers: ['alertname="accuracy_drop"']
+    target_matchers: ['alertname=~"recall_drop|precision_drop"']
+    equal: [service, model, stream]
+  - source_matchers: ['alertname="recall_drop"']
+    target_matchers: ['alertname="precision_drop"']
+    equal: [service, model, stream]
+
 receivers:
   # Until a receiver is filled in, alerts show only on Alertmanager's own page.
   - name: on-call

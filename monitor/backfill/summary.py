@@ -1,11 +1,12 @@
 """What a backfilled history says: when accuracy dropped, and which alerts would have fired."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from alerts.rules import NoData, Observation
 from alerts.transitions import Policy, States
+from alerts.wording import first_few, quoted
 from monitor.reporting.tables import percent, table
 from storage.records import WindowResult, iso_time, known_estimate, why_unknown
 
@@ -21,6 +22,8 @@ class Episode:
     fired: float
     ended: float | None = None
     lowest: float | None = None
+    classes: Sequence[str] = ()
+    """Those that fired a rule by class, worst first."""
 
 
 @dataclass
@@ -60,11 +63,14 @@ class Summary:
                 *(each.rule, iso_time(each.began), iso_time(each.fired)),
                 "still firing" if each.ended is None else iso_time(each.ended),
                 percent(each.lowest),
+                first_few([quoted(name) for name in each.classes]),
             )
             for each in self.episodes[:MAX_SHOWN]
         ]
         lines += ["Alerts that would have fired:", ""]
-        lines.append(table(("rule", "began", "fired", "resolved", "lowest estimate"), rows))
+        headers = ("rule", "began", "fired", "resolved", "lowest estimate", "classes")
+        shown = slice(None if any(row[-1] for row in rows) else -1)
+        lines.append(table(headers[shown], [row[shown] for row in rows]))
         if len(self.episodes) > MAX_SHOWN:
             lines.append(f"and {len(self.episodes) - MAX_SHOWN} more; narrow it with --since")
         return "\n".join(lines)
@@ -110,9 +116,14 @@ class _Replay:
         estimate = known_estimate(seen.window) if seen.window else None
         for rule, state in self._states.items():
             if state.firing and rule not in self._open:
-                self._open[rule] = Episode(rule, start if state.since is None else state.since, end)
+                began = start if state.since is None else state.since
+                self._open[rule] = Episode(rule, began, end, classes=self._in_breach(rule, seen))
                 self.episodes.append(self._open[rule])
             elif not state.firing and rule in self._open:
                 self._open.pop(rule).ended = end
         for episode in self._open.values() if estimate is not None else ():
             episode.lowest = min(each for each in (episode.lowest, estimate) if each is not None)
+
+    def _in_breach(self, name: str, seen: Observation) -> Sequence[str]:
+        verdict = next(rule for rule in self._policy.rules if rule.name == name).judge(seen)
+        return verdict.classes if verdict else ()

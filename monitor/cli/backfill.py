@@ -9,6 +9,7 @@ from monitor.common.errors import MonitorError
 from monitor.common.logs import set_up_logging
 from monitor.config.loading import Flags, load_settings
 from monitor.config.settings import DEFAULT_FPS, MAX_FPS, Settings
+from monitor.reporting.tables import counted
 from storage.database import Database
 from storage.history import all_windows
 
@@ -66,11 +67,13 @@ def command(
     from monitor.backfill.summary import summarise
     from monitor.cluster.open_scorer import open_scorer
     from monitor.config.alert_rules import policy_for
+    from monitor.windows.judged_classes import with_judged_classes
 
     with (
         open_scorer(settings, settings.models[model], CLUSTER_PATIENCE_SECONDS) as scorer,
         Database(settings.db) as database,
     ):
+        judged = with_judged_classes(model, settings.models[model], scorer.facts.classes)
         backfill = Backfill(database, scorer, model, stream, chosen, dating, settings.thumbnails)
         for number, added in enumerate(backfill.run(list_all(paths, opener))):
             if number:
@@ -78,7 +81,7 @@ def command(
             click.echo(_describe(added))
             with database.reading() as connection:
                 windows = all_windows(connection, added.stream, dating.since, dating.until)
-                click.echo(summarise(windows, policy_for(chosen)))
+                click.echo(summarise(windows, policy_for(judged.streams[stream])))
 
 
 def _only_stream(settings: Settings) -> tuple[str, str]:
@@ -94,6 +97,6 @@ def _only_stream(settings: Settings) -> tuple[str, str]:
 def _describe(added: "Added") -> str:
     left_out = "".join(f", {count} {reason}" for reason, count in added.left_out.items())
     return (
-        f"Added {added.windows} windows to {added.stream.model}/{added.stream.stream}: "
+        f"Added {counted(added.windows, 'window')} to {added.stream.model}/{added.stream.stream}: "
         f"{added.scored} images scored, {added.unreadable} unreadable{left_out}"
     )

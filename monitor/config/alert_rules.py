@@ -6,6 +6,7 @@ from monitor.config.settings import StreamSettings
 
 
 def policy_for(stream: StreamSettings) -> Policy:
+    """Class names must be the model's own: see `monitor.windows.judged_classes`."""
     settings = stream.alerts
     chosen: list[rules.Rule] = []
     if settings.accuracy_drop:
@@ -14,6 +15,12 @@ def policy_for(stream: StreamSettings) -> Policy:
         chosen.append(rules.AccuracyBelow(settings.accuracy_below))
     if settings.decline:
         chosen.append(rules.Decline(settings.decline))
+    if settings.recall_drop:
+        chosen.append(rules.RecallDrop(settings.recall_drop, settings.classes))
+    if settings.precision_drop:
+        chosen.append(rules.PrecisionDrop(settings.precision_drop, settings.classes))
+    if settings.class_share:
+        chosen.append(rules.ClassShare(settings.class_share, settings.classes))
     if settings.unverified:
         chosen.append(rules.Unverified())
     if settings.out_of_range:

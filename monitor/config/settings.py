@@ -1,6 +1,7 @@
 """Every setting of the daemon, with its default and its limits."""
 
 import ipaddress
+import json
 import os
 import re
 import socket
@@ -21,6 +22,8 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+
+from alerts.rules import DEFAULT_CLASS_DROP, ShareRange
 
 Precision = Literal["auto", "fp32"]
 MIN_IMAGES = 30
@@ -90,6 +93,44 @@ def _switch(value: Any) -> Any:
 
 def _share(value: Any) -> float:
     return 1 if str(value).strip() in ("1", "1.0", "100%") else _ratio(value)
+
+
+def _listed(value: Any) -> Any:
+    """An environment variable gives a list as JSON."""
+    try:
+        return json.loads(value) if isinstance(value, str) and value.startswith("[") else value
+    except ValueError:
+        return value
+
+
+def _class_names(value: Any) -> tuple[str, ...]:
+    names = names if isinstance(names := _listed(value), list | tuple) else [names]
+    if not names or any(type(name) not in (str, int) for name in names):
+        raise ValueError(f'{value!r} is not a list of class names, such as ["scratch", "dent"]')
+    return tuple(map(str, names))
+
+
+def _share_range(name: str, value: Any) -> ShareRange:
+    if not isinstance(ends := _listed(value), list | tuple):
+        ends = [0, ends]
+    try:
+        lower, upper = (0 if str(x).strip() in ("0", "0.0", "0%") else _share(x) for x in ends)
+        if 0 < upper - lower < 1:
+            return ShareRange(lower, upper)
+    except ValueError:
+        pass
+    raise ValueError(
+        f'{name!r} needs an upper limit such as "15%", or a range such as ["2%", "15%"], '
+        f"and has {value!r}"
+    )
+
+
+def _share_limits(value: Any) -> dict[str, ShareRange] | float:
+    if isinstance(value, dict):
+        return {name: _share_range(name, each) for name, each in value.items()}
+    if isinstance(value, bool | list):
+        raise ValueError("give limits by class, as in { defective = 0.15 }, or one ratio for all")
+    return _ratio(value)
 
 
 def _table_or_url(value: Any) -> Any:
@@ -171,6 +212,8 @@ Share = Annotated[float, BeforeValidator(_share)]
 OrShort = BeforeValidator(_table_or_url)
 LocalPath = Annotated[Path, BeforeValidator(_local), AfterValidator(_beside_the_config)]
 Name = Annotated[str, AfterValidator(check_name)]
+ClassNames = Annotated[tuple[str, ...], BeforeValidator(_class_names)]
+ShareLimits = Annotated[dict[str, ShareRange] | float, BeforeValidator(_share_limits)]
 
 
 class Section(BaseModel):
@@ -198,6 +241,10 @@ class AlertSettings(Section):
     accuracy_drop: Annotated[Ratio | None, OrOff] = 0.05
     accuracy_below: Annotated[Ratio | None, OrOff] = None
     decline: Annotated[Ratio | None, OrOff] = None
+    recall_drop: Annotated[Ratio | None, OrOff] = DEFAULT_CLASS_DROP
+    precision_drop: Annotated[Ratio | None, OrOff] = DEFAULT_CLASS_DROP
+    class_share: Annotated[ShareLimits | None, OrOff] = None
+    classes: Annotated[ClassNames | None, OrOff] = None
     unverified: bool = True
     out_of_range: bool = True
     frozen_feed: bool = True

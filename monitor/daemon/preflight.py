@@ -20,7 +20,7 @@ def probes(settings: Settings) -> list[tuple[str, Callable[[], str]]]:
     """Returns the probes by name, the config's first. A probe says what it found, or raises."""
     found = [("config", partial(_config, settings)), ("database", partial(_database, settings.db))]
     for model, options in settings.models.items():
-        found.append((f"bundle of {model}", partial(_bundle, settings, options)))
+        found.append((f"bundle of {model}", partial(_bundle, settings, model, options)))
         for name, stream in options.streams.items():
             found.append((f"source of {model}/{name}", partial(_source, f"{model}/{name}", stream)))
     return list(found)
@@ -43,15 +43,19 @@ def _database(url: str) -> str:
         return f"{database.name}, " + (f"schema {database.found}" if database.found else "empty")
 
 
-def _bundle(settings: Settings, model: ModelSettings) -> str:
+def _bundle(settings: Settings, name: str, model: ModelSettings) -> str:
     from monitor.cluster.open_scorer import open_scorer
     from monitor.imaging.loading import OpenItem
+    from monitor.windows.judged_classes import with_judged_classes, without_class_rules
 
     with open_scorer(settings, model, CLUSTER_PATIENCE_SECONDS) as scorer:
         list(scorer.measure([OpenItem(key="", made_at=0, picture=Image.radial_gradient("L"))]))
+        classes = scorer.facts.classes
+        with_judged_classes(name, model, classes)
+        note = without_class_rules(model, len(classes))
         return (
-            f"{len(scorer.facts.classes)} classes, reference {scorer.reference_accuracy:.1%}; "
-            f"scored an image on the device {scorer}"
+            f"{len(classes)} classes, reference {scorer.reference_accuracy:.1%}; "
+            f"scored an image on the device {scorer}{f'; {note}' if note else ''}"
         )
 
 

@@ -1,5 +1,6 @@
 """Loads what a set of settings needs. A reload does that while the old streams go on."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,9 +14,12 @@ from monitor.cluster.open_scorer import open_scorer
 from monitor.config.alert_channels import open_channels
 from monitor.config.settings import ModelSettings, Settings
 from monitor.daemon.claims import Claims
+from monitor.windows.judged_classes import with_judged_classes, without_class_rules
 from monitor.windows.scorer import Scorer
 from storage import bundles
 from storage.database import Database
+
+log = logging.getLogger(__name__)
 
 CLUSTER_PATIENCE_SECONDS = 10
 
@@ -51,6 +55,7 @@ def prepare(settings: Settings, daemon: str, running: Prepared | None = None) ->
             name: _model(settings, each, running.models.get(name) if running else None, undo)
             for name, each in settings.models.items()
         }
+        settings = _with_judged_classes(settings, models)
         if running and running.settings.db == settings.db:
             claims, stored = running.claims, list(running.models.values())
         else:
@@ -78,6 +83,16 @@ def _model(
     resources = undo.enter_context(ExitStack())
     scorer = resources.enter_context(open_scorer(settings, model, CLUSTER_PATIENCE_SECONDS))
     return LoadedModel(scorer, shaped_by, resources)
+
+
+def _with_judged_classes(settings: Settings, loaded: Mapping[str, LoadedModel]) -> Settings:
+    models = {}
+    for name, model in settings.models.items():
+        classes = loaded[name].scorer.facts.classes
+        models[name] = with_judged_classes(name, model, classes)
+        if note := without_class_rules(model, len(classes)):
+            log.info("%s: %s", name, note)
+    return settings.model_copy(update={"models": models})
 
 
 def _claim_streams(settings: Settings, claims: Claims, undo: ExitStack) -> None:

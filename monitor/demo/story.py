@@ -47,15 +47,23 @@ def run_demo(folder: Path) -> None:
             wait_for(lambda: _snapshot(database).stream.windows == number)  # noqa: B023
             snapshot = _snapshot(database)
             before, firing = firing, {rule for rule, s in snapshot.alerts.items() if s.announced}
-            seconds = time.monotonic() - started
-            news = [f"FIRING {rule} ({seconds:.0f} s in)" for rule in sorted(firing - before)]
-            news += [f"{rule} still firing" for rule in sorted(firing & before)]
-            news += [f"RESOLVED {rule}" for rule in sorted(before - firing)]
+            news = _news(before, firing, time.monotonic() - started)
             camera = f"{severity:.0%} degraded" if severity else "clean"
             truth = percent(_true_accuracy(database, labels))
             cells = window_cells(snapshot.last_window)
-            click.echo(ROW.format(camera, truth, *cells, ", ".join(news)).rstrip())
+            click.echo(ROW.format(camera, truth, *cells, news).rstrip())
         click.pause("\nThe status page shows why the alert fired. Press any key to stop it.")
+
+
+def _news(before: set[str], firing: set[str], seconds: float) -> str:
+    """One fault fires several rules, so those that change together are named together."""
+    began, ended = (", ".join(sorted(rules)) for rules in (firing - before, before - firing))
+    news = (
+        began and f"FIRING {began} ({seconds:.0f} s in)",
+        ended and f"RESOLVED {ended}",
+        f"{len(firing & before)} still firing" if firing & before else "",
+    )
+    return "; ".join(filter(None, news))
 
 
 def _command(arguments: str) -> list[str]:

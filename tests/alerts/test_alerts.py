@@ -334,7 +334,7 @@ def test_the_rules_and_the_explanation_agree_on_what_is_frozen(
         stream = history.ensure_stream(connection, "m", "s")
         for each in (earlier, window(0.5)):
             history.add_window(connection, stream, each, [])
-        healthy = browsing.healthy_before(connection, browsing.latest(connection, stream), 0.1, 5)
+        healthy = browsing.healthy_before(connection, browsing.latest(connection, stream), 5)
     assert is_frozen(earlier) is frozen
     assert healthy == ([] if frozen else [earlier])
 

@@ -131,8 +131,8 @@ def test_the_summary_replays_the_rules_on_the_images_clock():
     )
     summary = summarise(windows, policy_for(StreamSettings()))
     assert [tuple(vars(each).values()) for each in summary.episodes] == [
-        ("accuracy_drop", 100, 199, 399, 0.5),
-        ("no_data", 399, 3999, 90_099, None),
+        ("accuracy_drop", 100, 199, 399, 0.5, ()),
+        ("no_data", 399, 3999, 90_099, None, ()),
     ]
     assert "accuracy 79.0%" in str(summary)
 

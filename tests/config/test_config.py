@@ -33,6 +33,8 @@ def test_flags_alone_are_enough_and_the_defaults_are_safe():
     rules = {rule.name for rule in policy_for(stream).rules}
     assert rules == {
         "accuracy_drop",
+        "recall_drop",
+        "precision_drop",
         "unverified",
         "out_of_range",
         "frozen_feed",
@@ -121,6 +123,16 @@ def test_daily_windows_do_not_look_like_silence(load):
     [
         (MODEL + "wach = 1", "unknown key models.m.streams.s.wach"),
         ("alerts.accuracy_drop = 5", "alerts.accuracy_drop: 5 is not a ratio"),
+        ("alerts.recall_drop = 10", "alerts.recall_drop: 10 is not a ratio"),
+        ("alerts.classes = []", "alerts.classes: [] is not a list of class names"),
+        ("alerts.classes = true", "is not a list of class names"),
+        ("alerts.class_share = true", "alerts.class_share: give limits by class"),
+        ("alerts.class_share = [0.1, 0.2]", "give limits by class"),
+        ("alerts.class_share = 15", "alerts.class_share: 15 is not a ratio"),
+        ("alerts.class_share.dent = 15", "'dent' needs an upper limit"),
+        ("alerts.class_share.dent = [0.2, 0.1]", "'dent' needs an upper limit"),
+        ("alerts.class_share.dent = [0.2]", "'dent' needs an upper limit"),
+        ("alerts.class_share.dent = [0, 1]", "'dent' needs an upper limit"),
         ('window.timeout = "5ms"', "'5ms' is not a duration"),
         ('window.every = "5m"' + MODEL, 'every applies to by = "time"'),
         ("window.size = true", "window.size"),

@@ -71,13 +71,14 @@ def test_a_message_says_what_changed_and_which_classes_fell(feed):
     message = feed([each.resize((48, 40)) for each in digit_images(200, severity=1)])[
         "accuracy_drop"
     ]
-    assert "another size" in message["changes"][-1]
-    assert len(message["changes"]) > 1
+    assert any("another size" in each for each in message["changes"][1:])
     falls = [
-        each["images"] * (each["before"] - each["estimated_accuracy"])
+        each["true_images" if each["figure"] == "recall" else "images"]
+        * (each["fell_from"] - each["fell_to"])
         for each in message["fallen_classes"]
     ]
-    assert len(falls) == 3
+    assert len({each["name"] for each in message["fallen_classes"]}) == 3
+    assert {"images", "estimated_accuracy", "before"} < message["fallen_classes"][0].keys()
     assert falls == sorted(falls, reverse=True)
     for part in ("90% interval", "the reference is", "Since: 20", "Fell most: ", "/#/windows/2"):
         assert part in message["text"]
