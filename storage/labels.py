@@ -1,10 +1,11 @@
 """Stores late labels, and the random samples that were drawn for labelling."""
 
+import heapq
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict
+from operator import itemgetter
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, insert, null, select, tuple_
 
 from storage.records import Label, LabelResult, Population, Stream, is_known
 from storage.retention import pruned_up_to
@@ -14,11 +15,14 @@ from storage.upsert import upsert
 Place = tuple[int, int]
 """Where an image is stored: its window's id, and its position in that window."""
 PLACES_PER_QUERY = 500
+MOST_MISTAKES = 5000
+"""How many wrong cells a population keeps. The labels alone then measure the rest."""
 
 _CHANCE = func.coalesce(images.c.probability_correct, images.c.confidence)
 _SCORED = (
     select(images.c.window_id, images.c.position, windows.c.stream_id, images.c.key)
-    .add_columns(images.c.predicted, _CHANCE.label("chance"))
+    .add_columns(images.c.predicted, _CHANCE.label("chance"), null().label("label"))
+    .add_columns(images.c.other_class, images.c.other_probability)
     .join_from(windows, images)
     .where(images.c.predicted.is_not(None))
 )
@@ -91,10 +95,34 @@ def population(
             func.coalesce(func.sum(windows.c.images).filter(known), 0),
         ).where(*chosen)
     ).one()
-    chance = connection.scalar(select(func.avg(_CHANCE)).join_from(windows, images).where(*chosen))
+    predicted, mistakes = _totals(connection, chosen)
+    chance = sum(chances for _, chances in predicted.values()) / size
     estimate = right / estimated if estimated else None
-    described = Population(size, first, last, estimate, chance or 0, size - estimated)
+    described = Population(
+        size, first, last, estimate, chance, size - estimated, predicted, mistakes
+    )
     return described, [(row.id, row.images) for row in rows]
+
+
+def _totals(
+    connection: Connection, chosen: Sequence[ColumnElement[bool]]
+) -> tuple[dict[str, tuple[int, float]], list[tuple[str, str, float]]]:
+    """A `Population`'s `predicted` and `mistakes`, from one pass over these windows' images."""
+    cell = (images.c.other_class, images.c.predicted)
+    query = (
+        select(*cell, func.count(), func.sum(_CHANCE), func.sum(images.c.other_probability))
+        .join_from(windows, images)
+        .where(*chosen, images.c.predicted.is_not(None))
+        .group_by(*cell)
+    )
+    predicted: dict[str, tuple[int, float]] = {}
+    mistakes = []
+    for other, answer, count, chance, other_chance in connection.execute(query):
+        counted, chances = predicted.get(answer, (0, 0))
+        predicted[answer] = (counted + count, chances + (chance or 0))
+        if other_chance:
+            mistakes.append((other, answer, other_chance))
+    return predicted, heapq.nlargest(MOST_MISTAKES, mistakes, key=itemgetter(2))
 
 
 def add_sample(connection: Connection, stream: Stream, sample: Sample) -> None:
@@ -126,7 +154,7 @@ def of_window(connection: Connection, window_id: int) -> list[Label]:
 
 
 def save_result(connection: Connection, stream_id: int, result: LabelResult) -> None:
-    figures = asdict(result)
+    figures = dict(vars(result))
     row = {"stream_id": stream_id, "bundle": figures.pop("bundle"), "result": figures}
     upsert(connection, label_results, [row])
 

@@ -3,6 +3,7 @@
 Times are seconds since the epoch, so they are UTC. Accuracies are ratios from 0 to 1.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypedDict, overload
@@ -220,6 +221,8 @@ class Label(NamedTuple):
     chance: float
     label: str | None = None
     """None until it is given. Empty for an image of no class."""
+    other_class: str | None = None
+    other_probability: float | None = None
 
 
 class Population(NamedTuple):
@@ -233,6 +236,10 @@ class Population(NamedTuple):
     mean_chance: float
     unknown_images: int = 0
     """Those in windows that are out of range or frozen."""
+    predicted: Mapping[str, tuple[int, float]] = {}
+    """Each predicted class's images, and their summed chances. Empty before schema 0006."""
+    mistakes: Sequence[tuple[str, str, float]] = ()
+    """The likeliest mistakes: `other_class`, predicted class, and summed `other_probability`."""
 
 
 class LabelledClass(TypedDict):

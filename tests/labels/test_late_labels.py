@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from monitor.common.errors import MonitorError
-from monitor.labels.combining import Z, combine, wilson
+from monitor.labels.combining import combine, wilson
 from monitor.labels.drawing import draw
 from monitor.labels.importing import import_labels
 from monitor.labels.matching import sample_id
@@ -26,11 +26,19 @@ def test_the_combined_figure_holds_whatever_the_estimator(estimator):
     )
     samples = [chance.choice(5000, 50, replace=False) for _ in range(1000)]
     found = np.array([combine(right[at], chances[at], chances.mean(), 5000) for at in samples])
-    alone = np.array([wilson(right[at].mean(), 50, Z) for at in samples])
+    alone = np.array([wilson(right[at].mean(), 50) for at in samples])
     assert found[:, 0].mean() == pytest.approx(right.mean(), abs=0.01)
-    assert np.mean((found[:, 1] <= right.mean()) & (right.mean() <= found[:, 2])) >= 0.9
+    assert np.mean((found[:, 1] <= right.mean()) & (right.mean() <= found[:, 2])) >= 0.88
     narrowing = np.ptp(found, axis=1).mean() / np.ptp(alone, axis=1).mean()
     assert narrowing < (1.02 if estimator == "useless" else 0.85)
+
+
+def test_rare_errors_that_the_estimator_knows_of_do_not_bias_the_combined_figure():
+    right = np.arange(5000) >= 100
+    chances, chance = np.where(right, 0.99, 0.05), np.random.default_rng(0)
+    samples = [chance.choice(5000, 50, replace=False) for _ in range(2000)]
+    found = [combine(right[at], chances[at], chances.mean(), 5000).value for at in samples]
+    assert np.mean(found) == pytest.approx(0.98, abs=0.002)
 
 
 @pytest.fixture

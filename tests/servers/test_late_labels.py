@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from tests.helpers import monitor, production_digits, write_digits
+from tests.helpers import json_lines, monitor, production_digits, write_digits
 
 
 @pytest.fixture
@@ -31,5 +31,13 @@ def test_from_a_sample_to_the_running_daemons_metrics(watch, incoming, db, tmp_p
     assert f"{measured:.1%}" in printed
     (shown,) = daemon.get("/api/v1/histories").json()["histories"]
     assert shown["labels"]["combined_accuracy"] == measured
+    # Every image has a label, so the combined figures are the measured ones, with no doubt left.
+    by_class = daemon.get("/api/v1/windows/2").json()["classes"]
+    figures = json_lines("label", "--db", db, "--json", tmp_path / "labels.csv")[0]
+    assert list(figures["combined_figures"]["classes"]) == list(by_class)
+    for name, each in figures["combined_figures"]["classes"].items():
+        recall = figures["measured_figures"]["classes"][name]["recall"]
+        assert each["recall_lower"] == each["recall_upper"] == pytest.approx(recall, abs=2e-4)
+    assert f"macro F1 {figures['combined_figures']['macro_f1']:.1%}" in printed
     assert len(daemon.get(f"/api/v1/histories/{shown['id']}/series?points=1").json()) == 1
     assert daemon.get("/api/v1/windows/2").json()["labelled"] == 100
