@@ -107,6 +107,10 @@ def write_video(target, images, rate=10, codec="ffv1", pixels="bgr0", format=Non
         container.mux(stream.encode())
 
 
+NO_CLASS_RULES = {f"MONITOR_ALERTS__{x}_DROP": "false" for x in ("RECALL", "PRECISION")}
+"""The environment of a daemon whose test counts messages: one fault then fires one rule."""
+
+
 def window_result(estimate=0.95, reach=0.02, **changes):
     figures = {}
     if estimate is not None:
