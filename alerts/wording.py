@@ -12,7 +12,7 @@ def quoted(name: str) -> str:
 
 def percent(share: float) -> str:
     """Whole points, and tenths where rounding would hide a rare class or its few misses."""
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.02 else f"{share:.0%}"
+    return f"{share:.1%}" if 0.0005 < min(share, 1 - share) < 0.02 else f"{share:.0%}"
 
 
 def first_few(statements: Sequence[str]) -> str:

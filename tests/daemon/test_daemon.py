@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.helpers import (
+    NO_CLASS_RULES,
     digit_images,
     encoded,
     json_lines,
@@ -20,7 +21,7 @@ FIGURES = ("images", "unreadable", "contrastive_accuracy", "estimated_accuracy",
 
 def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receiver, db):
     flags = ("--window", 200, "--webhook", receiver.url, "--accuracy-below", 0.8)
-    daemon = watch(*flags)
+    daemon = watch(*flags, environment=NO_CLASS_RULES)
     assert daemon.get("/healthz").status_code == 200
     assert daemon.metric("estimated_accuracy_ratio") is None
     files = {path: path.stat() for path in write_digits(incoming, 400)}
@@ -42,7 +43,7 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
         "accuracy_drop",
     ]
 
-    daemon = watch(*flags)
+    daemon = watch(*flags, environment=NO_CLASS_RULES)
     assert daemon.metric("alert_firing", rule="accuracy_drop") == 1
     write_digits(incoming, 200, start=600)
     daemon.wait_for_scored(800)
@@ -57,7 +58,8 @@ def test_an_alert_fires_survives_a_restart_and_resolves(watch, incoming, receive
 
 def test_the_gauge_counts_a_notification_at_once_and_a_stop_delivers_all(watch, incoming, receiver):
     receiver.status = 503
-    daemon = watch("--window", 200, "--webhook", receiver.url, "--accuracy-below", 0.8)
+    flags = ("--window", 200, "--webhook", receiver.url, "--accuracy-below", 0.8)
+    daemon = watch(*flags, environment=NO_CLASS_RULES)
     write_digits(incoming, 200, severity=1, start=400)
     daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
     assert daemon.metric("pending_notifications", channel="webhook:default") == 2

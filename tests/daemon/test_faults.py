@@ -19,7 +19,16 @@ from monitor.daemon.pruning import Pruner
 from storage import history, tables
 from storage.database import Database
 from storage.records import ImageResult
-from tests.helpers import figures, post, stored, unavailable, wait_for, window_result, write_digits
+from tests.helpers import (
+    NO_CLASS_RULES,
+    figures,
+    post,
+    stored,
+    unavailable,
+    wait_for,
+    window_result,
+    write_digits,
+)
 
 
 def drop(sample, incoming):
@@ -130,7 +139,7 @@ def test_a_receiver_that_hangs_is_told_again_and_one_that_refuses_is_counted(
     start_daemon, configure, receiver, sample
 ):
     configure("streams.s.http = true")
-    daemon = start_daemon("--webhook", receiver.url)
+    daemon = start_daemon("--webhook", receiver.url, environment=NO_CLASS_RULES)
     receiver.answering.clear()
     post(daemon, sample.paths[100:])
     daemon.wait_for_complaint("alerts are not reaching webhook:default (ReadTimeout")
@@ -179,7 +188,7 @@ def test_a_clock_that_jumps_stops_nothing_fires_nothing_and_prunes_nothing(
     clock, start_daemon, configure, database, receiver, sample
 ):
     configure('streams.s = { http = true, window = { by = "time", every = "1s" } }')
-    environment = clock.environment | {"MONITOR_RETENTION__THUMBNAILS": "1s"}
+    environment = clock.environment | NO_CLASS_RULES | {"MONITOR_RETENTION__THUMBNAILS": "1s"}
     daemon = start_daemon("--webhook", receiver.url, environment=environment)
     clean, degraded = sample.paths[:100], sample.paths[100:]
     post(daemon, clean)

@@ -13,7 +13,16 @@ import psutil
 import pytest
 
 from storage import history
-from tests.helpers import give_a_new_id, json_lines, monitor, post, refusal, wait_for, write_digits
+from tests.helpers import (
+    NO_CLASS_RULES,
+    give_a_new_id,
+    json_lines,
+    monitor,
+    post,
+    refusal,
+    wait_for,
+    write_digits,
+)
 
 
 @pytest.fixture
@@ -98,7 +107,7 @@ def test_a_renamed_stream_is_resolved_with_the_reason(
     start_daemon, configure, receiver, sample, how
 ):
     configure("streams.s.http = true")
-    daemon = start_daemon("--webhook", receiver.url)
+    daemon = start_daemon("--webhook", receiver.url, environment=NO_CLASS_RULES)
     post(daemon, sample.paths[100:])
     wait_for(receiver.events)
     configure("streams.t.http = true")
@@ -106,7 +115,7 @@ def test_a_renamed_stream_is_resolved_with_the_reason(
         daemon.reload()
     else:
         daemon.stop()
-        daemon = start_daemon("--webhook", receiver.url)
+        daemon = start_daemon("--webhook", receiver.url, environment=NO_CLASS_RULES)
     wait_for(lambda: len(receiver.events()) == 2)
     assert receiver.events() == [("accuracy_drop", "firing"), ("accuracy_drop", "resolved")]
     assert "m/s: the stream was renamed or removed" in receiver.messages[-1]["text"]
@@ -116,7 +125,7 @@ def test_a_renamed_stream_is_resolved_with_the_reason(
 
 def test_another_daemons_stream_is_left_firing(start_daemon, configure, watch, sample, db):
     configure("streams.s.http = true")
-    daemon = start_daemon()
+    daemon = start_daemon(environment=NO_CLASS_RULES)
     post(daemon, sample.paths[100:])
     daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
     daemon.stop()
@@ -128,7 +137,8 @@ def test_another_daemons_stream_is_left_firing(start_daemon, configure, watch, s
 def test_a_removed_subfolder_is_resolved_at_a_reload_and_not_before(watch, incoming, receiver):
     write_digits(incoming / "kept", 1)
     write_digits(incoming / "removed", 100, severity=1)
-    daemon = watch("--subfolders", "--window", 100, "--webhook", receiver.url)
+    flags = ("--subfolders", "--window", 100, "--webhook", receiver.url)
+    daemon = watch(*flags, environment=NO_CLASS_RULES)
     wait_for(receiver.events)
     shutil.rmtree(incoming / "removed")
     write_digits(incoming / "new", 1)
@@ -216,7 +226,7 @@ def test_a_stream_that_ends_keeps_its_images_and_its_resolve_outlasts_a_wrong_ur
         return f'[webhooks.team]\nurl = "{receiver.url}/{path}"'
 
     configure("streams.s.http = true", hook("wrong"))
-    receiver.status, daemon = 503, start_daemon()
+    receiver.status, daemon = 503, start_daemon(environment=NO_CLASS_RULES)
     post(daemon, sample.paths[100:] + sample.paths[:7])
     daemon.wait_for_metric("alert_firing", 1, rule="accuracy_drop")
     daemon.wait_for_metric("backlog_images", 7)

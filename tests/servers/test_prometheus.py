@@ -20,7 +20,16 @@ from monitor.config.settings import StreamSettings
 from storage import history
 from storage.records import ImageResult
 from tests.driver import Driver
-from tests.helpers import ROOT, free_port, monitor, program, wait_for, window_result, write_digits
+from tests.helpers import (
+    NO_CLASS_RULES,
+    ROOT,
+    free_port,
+    monitor,
+    program,
+    wait_for,
+    window_result,
+    write_digits,
+)
 
 DEPLOY = ROOT / "deploy"
 ROWS = [ImageResult("a", 1.0, "cat")]
@@ -90,7 +99,7 @@ def test_an_alert_fires_and_resolves_through_the_whole_chain(watch, incoming, re
     both = {"MonitorAlert", "accuracy_drop"}
     with alertmanager(tmp_path, receiver) as manager:
         url = {"MONITOR_ALERTMANAGERS__MAIN__URL": f"http://127.0.0.1:{manager.port}"}
-        daemon = watch("--window", 200, "--stream", AWKWARD_NAME, environment=url)
+        daemon = watch("--window", 200, "--stream", AWKWARD_NAME, environment=url | NO_CLASS_RULES)
         with scraping(daemon, tmp_path, manager.port):
             write_digits(incoming, 200, severity=1)
             wait_for(lambda: told("firing").keys() == both)
@@ -118,8 +127,26 @@ def test_an_alertmanager_that_restarts_is_reminded(database, scorer, incoming, r
             manager.stop()
             manager.start()
             courier.remind()
-            counts.append(len(httpx.get(f"{url}/api/v2/alerts").json()))
+            alerts = httpx.get(f"{url}/api/v2/alerts").json()
+            counts.append(sum(each["labels"]["alertname"] == "accuracy_drop" for each in alerts))
     assert counts == [1, 0, 1]
+
+
+def test_one_fault_that_fires_three_rules_pages_once(receiver, tmp_path):
+    drops = ("accuracy_drop", "recall_drop", "precision_drop")
+    fired = {"all": drops, "classes": drops[1:], "precision": drops[2:]}
+    with alertmanager(tmp_path, receiver) as manager:
+        url = f"http://127.0.0.1:{manager.port}"
+        for stream, rules in fired.items():
+            for rule in rules:
+                message = compose_test(url, time.time()) | {"rule": rule, "stream": stream}
+                AlertmanagerChannel("a", url).send(message)
+
+        def paging():
+            alerts = httpx.get(f"{url}/api/v2/alerts", params={"inhibited": "false"}).json()
+            return {(each["labels"]["stream"], each["labels"]["alertname"]) for each in alerts}
+
+        wait_for(lambda: paging() == {(stream, rules[0]) for stream, rules in fired.items()})
 
 
 def test_alertmanager_takes_a_message_from_before_the_clock_was_set_back(receiver, tmp_path):
@@ -132,7 +159,9 @@ def test_alertmanager_takes_a_message_from_before_the_clock_was_set_back(receive
 def test_every_query_of_the_dashboard_has_data(watch, incoming, database, db, tmp_path):
     with database.writing() as connection:
         old = history.ensure_stream(connection, "default", AWKWARD_NAME, "abc")
-        history.add_window(connection, old, window_result(last_image_at=time.time() - 600), ROWS)
+        classes = {"3": {"images": 50, "share": 0.1, "recall": 0.9, "precision": 0.8}}
+        window = window_result(last_image_at=time.time() - 600, classes=classes)
+        history.add_window(connection, old, window, ROWS)
     load_export(db, tmp_path)
     daemon = watch("--window", 200, "--stream", AWKWARD_NAME)
     write_digits(incoming, 200)
@@ -143,6 +172,8 @@ def test_every_query_of_the_dashboard_has_data(watch, incoming, database, db, tm
 
     dashboard = json.loads((DEPLOY / "grafana/monitor.json").read_text())
     values = {"model": "default", "stream": ".+", "__interval": "1h", "__rate_interval": "1m"}
+    values["class"] = ".+"
+    choices = {"model": {"default"}, "stream": {AWKWARD_NAME}, "class": set("0123456789")}
     with scraping(daemon, tmp_path) as query:
         for panel in dashboard["panels"]:
             for target in panel["targets"]:
@@ -150,7 +181,7 @@ def test_every_query_of_the_dashboard_has_data(watch, incoming, database, db, tm
         for variable in dashboard["templating"]["list"][1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             found = {each["metric"][label] for each in query(Template(series).substitute(values))}
-            assert found == {{"model": "default", "stream": AWKWARD_NAME}[variable["name"]]}
+            assert found == choices[variable["name"]]
         names = {each["metric"]["__name__"] for each in query('{__name__=~"monitor_.*"}')}
     rules = "".join(path.read_text() for path in (DEPLOY / "prometheus").glob("*.rules.yml"))
     assert set(re.findall(r"monitor_\w+", rules)) <= names
