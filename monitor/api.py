@@ -25,9 +25,18 @@ from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
 from monitor.windows.scorer import Scored, Scorer
 from monitor.windows.window import Window
-from storage.records import ImageResult, WindowResult
+from storage.records import ClassFigures, ImageResult, WindowResult
 
-__all__ = ["ImageResult", "Monitor", "MonitorError", "Scored", "WindowResult", "attach", "load"]
+__all__ = [
+    "ClassFigures",
+    "ImageResult",
+    "Monitor",
+    "MonitorError",
+    "Scored",
+    "WindowResult",
+    "attach",
+    "load",
+]
 
 PathLike = str | os.PathLike[str]
 BATCHES_AHEAD = 64
@@ -46,6 +55,7 @@ class Monitor:
 
     @property
     def reference_accuracy(self) -> float:
+        """At the class mix that calibration was given, or else at the labelled images' mix."""
         return self._scorer.reference_accuracy
 
     def estimate(self, images: Images, *, preprocessed: bool = False) -> Scored:

@@ -10,14 +10,8 @@ import click
 from monitor.cli import options
 from monitor.common.progress import progress_bar
 from monitor.config.settings import MAX_WINDOW, Precision, WindowSettings
-from monitor.reporting.tables import (
-    WINDOW_HEADERS,
-    SafeCsv,
-    percent,
-    table,
-    window_cells,
-    window_record,
-)
+from monitor.reporting.estimate_tables import EstimateTables
+from monitor.reporting.tables import SafeCsv, window_record
 from monitor.sources.files import file_item, find_images
 
 PREDICTION_COLUMNS = (
@@ -28,6 +22,8 @@ PREDICTION_COLUMNS = (
     "contrastive_hit",
     "window",
     "error",
+    "other_class",
+    "other_probability",
 )
 
 
@@ -38,7 +34,7 @@ PREDICTION_COLUMNS = (
 @options.as_json
 @click.option("--predictions", type=options.PATH, metavar="FILE.csv", help="Write a row an image.")
 @click.option(
-    "--per-class", is_flag=True, help="Add a table by predicted class. JSON always has it."
+    "--per-class", is_flag=True, help="Show every class in every window. JSON always has them."
 )
 @options.device
 @options.precision
@@ -65,7 +61,8 @@ def command(
     scorer = Scorer(load_bundle(bundle, code), device, estimator, precision=precision or "auto")
     measured = scorer.measure(starmap(file_item, files))
     windows = split_into_windows(measured, WindowSettings(size=window or MAX_WINDOW))
-    rows, class_rows = [], []
+    mix_is_given = bool(scorer.bundle.calibration.summary.mix)
+    tables = EstimateTables(scorer.facts.classes, per_class=per_class, mix_is_given=mix_is_given)
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("Scoring", len(files), "image", delay=2))
         per_image = None
@@ -73,21 +70,13 @@ def command(
             file = stack.enter_context(predictions.open("w", encoding="utf-8", newline=""))
             per_image = SafeCsv(file, PREDICTION_COLUMNS)
         for number, scored in enumerate(scorer.score_in_turn(windows), 1):
-            result = scored.result
-            rows.append((number, result.images, result.unreadable, *window_cells(result)))
-            class_rows += [
-                (number, name, each["images"], percent(each["estimated_accuracy"]))
-                for name, each in result.classes.items()
-                if per_class
-            ]
             if as_json:
-                click.echo(json.dumps({"window": number, **window_record(result)}))
+                click.echo(json.dumps({"window": number, **window_record(scored.result)}))
+            else:
+                tables.add(number, scored.result, learnt=scored.learnt)
             if per_image:
                 for image in scored.images:
                     per_image.write({"path": image.key, "window": number, **image._asdict()})
             bar.update(len(scored.images))
     if not as_json:
-        click.echo(table(("window", "images", "unreadable", *WINDOW_HEADERS), rows))
-        if class_rows:
-            click.echo("\n" + table(("window", "predicted", "images", "estimate"), class_rows))
-        click.echo(f"\nReference accuracy: {scorer.reference_accuracy:.1%}")
+        click.echo(str(tables))

@@ -14,7 +14,7 @@ from monitor.datasets.decoded import Indices
 from monitor.datasets.labelled import LabelledFiles
 from monitor.inference.signals import Labelled
 from monitor.windows.scorer import Scorer
-from monitor.windows.window import Window
+from monitor.windows.window import Measured, Window
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Quality:
         )
 
 
-def score_labelled(scorer: Scorer, files: LabelledFiles) -> Labelled:
-    """Score labelled files, leaving out those that cannot be read."""
+def score_labelled(scorer: Scorer, files: LabelledFiles) -> tuple[list[Measured], Labelled]:
+    """Measure labelled files, leaving out those that cannot be read. Both results share rows."""
     window, labels = Window(), []
     with progress_bar("Scoring", len(files.items), "image", delay=2) as bar:
         for image, label in zip(scorer.measure(files.items), files.labels, strict=True):
@@ -66,7 +66,7 @@ def score_labelled(scorer: Scorer, files: LabelledFiles) -> Labelled:
         raise MonitorError(
             f"{files.root} has {len(labels)} readable images; an estimate needs {MIN_IMAGES}"
         )
-    return Labelled(window.signals(), np.array(labels))
+    return window.scored, Labelled(window.signals(), np.array(labels))
 
 
 def shuffled_windows(images: Labelled, size: int) -> list[Indices]:

@@ -38,7 +38,7 @@ def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
     lines = monitor("estimate", *options, "=sum", cwd=tmp_path).stdout.splitlines()
     assert re.match(r"1 +60 +0 +\d+\.\d% +\d+\.\d% to \d+\.\d%", lines[2])
     assert re.match(r"2 +1 +1 +too few images", lines[3])
-    assert re.match(r"1 +0 +\d+ +\d+\.\d%", lines[7])
+    assert re.match(r"1 +0 +\d+ +\d+\.\d% +\d+\.\d% +\d+\.\d% to", lines[7])
     *rows, empty = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
     assert rows[0]["path"] == "'=sum/00000.png"
     assert (
@@ -49,6 +49,10 @@ def test_estimate_prints_a_table_and_writes_predictions(bundle, tmp_path):
         > 54
     )
     assert 0 < float(rows[0]["probability_correct"]) <= 1
+    assert list(empty)[-3:] == ["error", "other_class", "other_probability"]
+    for row in rows[:60]:
+        assert row["other_class"] != row["predicted"]
+        assert 0 <= float(row["other_probability"]) <= 1.001 - float(row["probability_correct"])
     assert (empty["predicted"], empty["error"]) == ("", "the file is empty")
 
 
@@ -70,7 +74,19 @@ def test_evaluate_measures_every_estimator(bundle, tmp_path):
     assert fused["bias"] == pytest.approx(fused["estimate"] - record["true_accuracy"])
     assert fused["mae"] < 0.08
     assert Image.open(tmp_path / "plot.png").width > 1000
-    assert re.search(rf"fused +{fused['estimate']:.1%}", monitor(*command).stdout)
+    shown = monitor(*command).stdout
+    assert re.search(rf"fused +{fused['estimate']:.1%}", shown)
+    seven, f1 = record["classes"]["7"], record["macro_f1"]
+    cells = (
+        "{true:.1%} +{estimate:.1%} +[\\d.]+ +{coverage:.0%}".format(**seven[figure])
+        for figure in ("recall", "precision")
+    )
+    assert re.search(rf"\n7 +{seven['true_images']} +{' +'.join(cells)}", shown)
+    assert re.search(rf"macro F1 +{f1['true']:.1%} +{f1['estimate']:.1%}", shown)
+    true, estimated = (record["confusion"][each] for each in ("true", "estimate"))
+    assert sum(true[name][name] for name in true) == round(480 * record["true_accuracy"])
+    right = sum(estimated[name][name] for name in true)
+    assert right / 480 == pytest.approx(fused["estimate"], abs=1e-3)
 
 
 def test_status_and_csv_show_what_is_stored(stored):
