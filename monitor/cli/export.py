@@ -22,6 +22,6 @@ from storage.database import Database
 )
 def command(config: Path | None, db: str | None, kind: str) -> None:
     """Print every stored window."""
-    url = load_settings(Flags(config=config, db=db)).db
-    with Database(url, create=False) as database, database.reading() as connection:
-        WRITERS[kind](connection, sys.stdout)
+    settings = load_settings(Flags(config=config, db=db))
+    with Database(settings.db, create=False) as database, database.reading() as connection:
+        WRITERS[kind](connection, sys.stdout, settings)

@@ -16,6 +16,7 @@ from monitor.daemon.catch_up import CatchUp
 from monitor.daemon.intake import ClosedWindow, ClosedWindows, Intake
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.silence import Silence
+from monitor.reporting.gauges import NamedClasses
 from monitor.reporting.snapshot import take_snapshot
 from monitor.reporting.stage_timings import ESTIMATE, STORE
 from monitor.reporting.tables import describe_window
@@ -128,7 +129,8 @@ class Pipeline:
             snapshot = replace(snapshot, last_estimate=None)
         reference = (snapshot.last_estimate or scorer).reference_accuracy
         backlog = self.intake.backlog
-        return StreamReport(snapshot, reference, backlog, self.source.problem, self._no_data)
+        named = NamedClasses.of(self._settings.alerts)
+        return StreamReport(snapshot, reference, backlog, self.source.problem, self._no_data, named)
 
     def _follow_settings(self) -> None:
         scorer, settings = self._next_scorer, self._settings

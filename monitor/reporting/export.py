@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 from sqlalchemy import Connection
 
+from monitor.config.settings import Settings
 from monitor.reporting.tables import SafeCsv, window_record
 from storage.history import all_windows, list_streams
 from storage.records import WindowResult
@@ -19,12 +20,12 @@ def _records(connection: Connection) -> Iterator[dict[str, Any]]:
             yield names | window_record(window)
 
 
-def write_jsonl(connection: Connection, out: TextIO) -> None:
+def write_jsonl(connection: Connection, out: TextIO, settings: Settings) -> None:
     for record in _records(connection):
         print(json.dumps(record), file=out)
 
 
-def write_csv(connection: Connection, out: TextIO) -> None:
+def write_csv(connection: Connection, out: TextIO, settings: Settings) -> None:
     rows = SafeCsv(
         out, ["model", "stream", "origin", *(field.name for field in fields(WindowResult))]
     )
@@ -35,14 +36,14 @@ def write_csv(connection: Connection, out: TextIO) -> None:
         )
 
 
-def write_openmetrics(connection: Connection, out: TextIO) -> None:
+def write_openmetrics(connection: Connection, out: TextIO, settings: Settings) -> None:
     # Imported here, so that `monitor --help` does not load prometheus_client.
     from monitor.reporting.openmetrics import write_gauges
 
-    write_gauges(connection, out)
+    write_gauges(connection, out, settings)
 
 
-WRITERS: Mapping[str, Callable[[Connection, TextIO], None]] = {
+WRITERS: Mapping[str, Callable[[Connection, TextIO, Settings], None]] = {
     "jsonl": write_jsonl,
     "csv": write_csv,
     "openmetrics": write_openmetrics,

@@ -1,6 +1,7 @@
 """The name, help and type of every Prometheus metric, for both /metrics and `monitor export`.
 
-To add one, define it here, yield its samples in monitor/web/metrics.py, and document it.
+To add one, define it here, yield its samples, and document it. A figure of a window or of late
+labels is yielded in gauges.py, and any other in monitor/web/metrics.py.
 A value that is not stored gets there through the reports in monitor/web/report.py.
 """
 
@@ -13,6 +14,14 @@ class Metric(NamedTuple):
     name: str
     help: str
     type: Literal["gauge", "counter", "histogram"] = "gauge"
+
+
+def _with_interval(prefix: str, key: str, help: str) -> dict[str, Metric]:
+    return {
+        key: Metric(f"{prefix}_{key}_ratio", help),
+        f"{key}_lower": Metric(f"{prefix}_{key}_lower_ratio", "Low end of its 90% interval."),
+        f"{key}_upper": Metric(f"{prefix}_{key}_upper_ratio", "High end of its 90% interval."),
+    }
 
 
 # The daemon as a whole.
@@ -43,14 +52,51 @@ WINDOW_GAUGES = {
     "lower": Metric("monitor_estimated_accuracy_lower_ratio", "Low end of its 90% interval."),
     "upper": Metric("monitor_estimated_accuracy_upper_ratio", "High end of its 90% interval."),
     "contrastive_accuracy": Metric("monitor_contrastive_accuracy_ratio", "SimCLR top-1."),
+    "balanced_accuracy": Metric("monitor_balanced_accuracy_ratio", "Mean of the classes' recalls."),
+    "macro_f1": Metric("monitor_macro_f1_ratio", "Mean of the classes' F1 scores."),
+    "distance": Metric(
+        "monitor_reference_distance",
+        "From the labelled images, in their standard deviations; 0 if chance explains it.",
+    ),
+    "unfamiliar_share": Metric(
+        "monitor_unfamiliar_share_ratio", "Share of images that are unlike any labelled one."
+    ),
 }
 """By the field of `WindowResult` that each shows. An entry here is scraped and exported."""
+LOOK_GAUGES = {
+    "brightness": Metric("monitor_image_brightness", "Mean grey level, from 0 to 255."),
+    "sharpness": Metric("monitor_image_sharpness", "Edge slope for each unit of contrast."),
+}
+"""By the key of `WindowResult.look`."""
+CLASS_GAUGES = {
+    **_with_interval("monitor_class", "recall", "Estimated share of the class that is found."),
+    **_with_interval(
+        "monitor_class", "precision", "Estimated share of the class's predictions that are right."
+    ),
+    "reference_recall": Metric("monitor_class_reference_recall_ratio", "Its usual recall."),
+    "reference_precision": Metric(
+        "monitor_class_reference_precision_ratio",
+        "Its usual precision, or less if the present class mix explains that.",
+    ),
+}
+"""By the key of `ClassFigures`."""
+CLASS_POOLED_SECONDS = Metric(
+    "monitor_class_pooled_seconds", "The span of the images behind its recall and precision."
+)
+PREDICTED_SHARE = Metric(
+    "monitor_predicted_share_ratio",
+    "Share of the window's images that were predicted as the class.",
+)
+CONFUSION = Metric(
+    "monitor_confusion_images", "Expected images of the window, by true and predicted class."
+)
 ESTIMATOR_ACCURACY = Metric("monitor_estimator_accuracy_ratio", "Each estimator's figure.")
 LAST_ESTIMATE_TIME = Metric(
     "monitor_last_estimate_timestamp_seconds", "When the window in the accuracy gauges was scored."
 )
 REFERENCE_ACCURACY = Metric(
-    "monitor_reference_accuracy_ratio", "Accuracy on clean labelled data at calibration."
+    "monitor_reference_accuracy_ratio",
+    "Accuracy on clean labelled data, at the stream's usual class mix.",
 )
 
 # A stream's progress and alerts.
@@ -80,3 +126,20 @@ COMBINED_ACCURACY = Metric(
 )
 COMBINED_LOWER = Metric("monitor_combined_accuracy_lower_ratio", "Low end of its 90% interval.")
 COMBINED_UPPER = Metric("monitor_combined_accuracy_upper_ratio", "High end of its 90% interval.")
+MEASURED_GAUGES = {
+    "balanced_accuracy": Metric(
+        "monitor_measured_balanced_accuracy_ratio", "Balanced accuracy on the labels alone."
+    ),
+    "macro_f1": Metric("monitor_measured_macro_f1_ratio", "Macro F1 on the labels alone."),
+    "recall": Metric("monitor_measured_class_recall_ratio", "Recall on the labels alone."),
+    "precision": Metric("monitor_measured_class_precision_ratio", "Precision on the labels alone."),
+}
+"""By the key of `LabelFigures` or of `LabelledClass`, as are the next."""
+COMBINED_GAUGES = {
+    "balanced_accuracy": Metric(
+        "monitor_combined_balanced_accuracy_ratio", "Balanced accuracy from labels and estimates."
+    ),
+    "macro_f1": Metric("monitor_combined_macro_f1_ratio", "Macro F1 from labels and estimates."),
+    **_with_interval("monitor_combined_class", "recall", "Recall from labels and estimates."),
+    **_with_interval("monitor_combined_class", "precision", "Precision from labels and estimates."),
+}

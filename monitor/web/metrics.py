@@ -1,7 +1,9 @@
-"""The Prometheus collector behind /metrics. The metrics are defined in reporting/metrics.py."""
+"""The text of /metrics. The metrics are defined in reporting/metrics.py."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from platform import python_version
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -10,12 +12,10 @@ from prometheus_client.registry import Collector
 
 from alerts.rules import Unverified
 from monitor.reporting import metrics
+from monitor.reporting.gauges import NamedClasses, Sample, label_samples, window_samples
 from monitor.reporting.stage_timings import STAGE_SECONDS
 from monitor.web.report import Report, StreamReport
-from storage.records import LabelResult
-
-Sample = tuple[metrics.Metric, dict[str, str], float | None]
-"""A metric, its labels, and its value, which is None when there is no such figure."""
+from storage.records import LabelResult, WindowResult
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUILD = {
@@ -26,32 +26,86 @@ BUILD = {
 _PROCESS = ProcessCollector(registry=None)
 
 
+Lines = dict[metrics.Metric, bytes]
+"""Each metric's samples as text, without its heading."""
+
+
+@dataclass(frozen=True)
+class _Figures:
+    """All that a stream's figures are made from."""
+
+    model: str
+    stream: str
+    window: WindowResult | None
+    labelled: LabelResult | None
+    named: NamedClasses
+
+    def lines(self) -> Lines:
+        samples = list(window_samples(self.window, self.named) if self.window else ())
+        samples += label_samples(self.labelled, self.named) if self.labelled else ()
+        return _lines(_of_stream(samples, self.model, self.stream))
+
+
+class _FigureCache:
+    """Keeps each stream's figures as text. They are most of a scrape, and seldom change."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[_Figures, Lines]] = {}
+
+    def lines(self, report: Report) -> list[Lines]:
+        kept = {}
+        for each in report.streams:
+            stream, window = each.snapshot.stream, each.snapshot.last_estimate
+            labelled = report.label_results.get(stream.id)
+            now = _Figures(stream.model, stream.stream, window, labelled, each.named_classes)
+            before = self._kept.get(stream.id)
+            kept[stream.id] = now, before[1] if before and before[0] == now else now.lines()
+        self._kept = kept
+        return [lines for _, lines in kept.values()]
+
+
+_FIGURES = _FigureCache()
+
+
 def exposition(report: Report, refused_posts: Mapping[str, int] | None = None) -> bytes:
-    """One whole scrape, in Prometheus's text format."""
+    """One whole scrape, in Prometheus's text format. A figure that does not exist is absent."""
+    groups: dict[metrics.Metric, list[bytes]] = {}
+    for lines in (_lines(_samples(report, refused_posts or {})), *_FIGURES.lines(report)):
+        for metric, text in lines.items():
+            if metric not in groups:
+                groups[metric] = [generate_latest(_OneMetric(metric))]
+            groups[metric].append(text)
     registry = CollectorRegistry()
-    own = ReportCollector(report, refused_posts or {})
-    for collector in (own, STAGE_SECONDS, _PROCESS):
+    for collector in (STAGE_SECONDS, _PROCESS):
         registry.register(collector)
-    return generate_latest(registry)
+    return b"".join([*chain.from_iterable(groups.values()), generate_latest(registry)])
 
 
-class ReportCollector(Collector):
-    """Turns the daemon's report into metrics. A figure that does not exist is absent, not 0."""
+class _OneMetric(Collector):
+    """A metric's samples, as the collector that the library's formatter takes."""
 
-    def __init__(self, report: Report, refused_posts: Mapping[str, int]) -> None:
-        self._report, self._refused_posts = report, refused_posts
+    def __init__(self, metric: metrics.Metric) -> None:
+        # The library names a counter's family without the suffix that its samples have.
+        self.family = Family(metric.name.removesuffix("_total"), metric.help, metric.type)
 
     def collect(self) -> list[Family]:
-        families: dict[str, Family] = {}
-        for metric, labels, value in _samples(self._report, self._refused_posts):
-            if value is None:
-                continue
-            if metric.name not in families:
-                # The library names a counter's family without the suffix that its samples have.
-                name = metric.name.removesuffix("_total")
-                families[metric.name] = Family(name, metric.help, metric.type)
-            families[metric.name].add_sample(metric.name, labels, value)
-        return list(families.values())
+        return [self.family]
+
+
+def _lines(samples: Iterable[Sample]) -> Lines:
+    found: dict[metrics.Metric, _OneMetric] = {}
+    for metric, labels, value in samples:
+        if value is not None:
+            if metric not in found:
+                found[metric] = _OneMetric(metric)
+            found[metric].family.add_sample(metric.name, labels, value)
+    # The heading is two lines.
+    return {metric: generate_latest(each).split(b"\n", 2)[2] for metric, each in found.items()}
+
+
+def _of_stream(samples: Iterable[Sample], model: str, stream: str) -> Iterator[Sample]:
+    for metric, labels, value in samples:
+        yield metric, {"model": model, "stream": stream, **labels}, value
 
 
 def _samples(report: Report, refused_posts: Mapping[str, int]) -> Iterator[Sample]:
@@ -60,11 +114,7 @@ def _samples(report: Report, refused_posts: Mapping[str, int]) -> Iterator[Sampl
         yield metrics.REFUSED_POSTS, {"reason": reason}, count
     for each in report.streams:
         stream = each.snapshot.stream
-        samples = list(_stream_samples(each))
-        if labelled := report.label_results.get(stream.id):
-            samples += _label_samples(labelled)
-        for metric, labels, value in samples:
-            yield metric, {"model": stream.model, "stream": stream.stream, **labels}, value
+        yield from _of_stream(_stream_samples(each), stream.model, stream.stream)
 
 
 def _daemon_samples(report: Report) -> Iterator[Sample]:
@@ -85,8 +135,6 @@ def _daemon_samples(report: Report) -> Iterator[Sample]:
 def _stream_samples(report: StreamReport) -> Iterator[Sample]:
     snapshot = report.snapshot
     if estimate := snapshot.last_estimate:
-        for field, gauge in metrics.WINDOW_GAUGES.items():
-            yield gauge, {}, getattr(estimate, field)
         for estimator, accuracy in estimate.estimates.items():
             yield metrics.ESTIMATOR_ACCURACY, {"estimator": estimator}, accuracy
         yield metrics.LAST_ESTIMATE_TIME, {}, estimate.scored_at
@@ -105,13 +153,3 @@ def _stream_samples(report: StreamReport) -> Iterator[Sample]:
     yield metrics.NO_DATA_SECONDS, {}, report.no_data_seconds
     yield metrics.BACKLOG, {}, report.backlog
     yield metrics.SOURCE_UP, {}, not report.problem
-
-
-def _label_samples(result: LabelResult) -> Iterator[Sample]:
-    yield metrics.LABELLED_IMAGES, {"labels": "all"}, result.labelled
-    yield metrics.LABELLED_IMAGES, {"labels": "sample"}, result.sampled
-    yield metrics.MEASURED_ACCURACY, {"labels": "all"}, result.labelled_accuracy
-    yield metrics.MEASURED_ACCURACY, {"labels": "sample"}, result.measured_accuracy
-    yield metrics.COMBINED_ACCURACY, {}, result.combined_accuracy
-    yield metrics.COMBINED_LOWER, {}, result.lower
-    yield metrics.COMBINED_UPPER, {}, result.upper

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from monitor.config.settings import Settings
+from monitor.reporting.gauges import NamedClasses
 from monitor.reporting.snapshot import Snapshot
 from monitor.sources.live.http import HttpSource
 from storage.database import Database
@@ -21,6 +22,7 @@ class StreamReport:
     problem: str | None
     no_data_seconds: float | None = None
     """The limit of the stream's `no_data` rule, or None if that is off."""
+    named_classes: NamedClasses = field(default_factory=NamedClasses)
 
 
 @dataclass(frozen=True)

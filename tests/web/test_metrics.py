@@ -9,6 +9,7 @@ import pytest
 from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.config.settings import Settings
 from monitor.reporting import openmetrics
 from monitor.reporting.snapshot import Snapshot
 from monitor.web.metrics import BUILD, exposition
@@ -87,7 +88,7 @@ def test_an_export_in_many_chunks_is_one_document(database, monkeypatch):
             stream = history.ensure_stream(connection, "m", name)
             for estimate in (0.5, None, 0.6, 0.7):
                 history.add_window(connection, stream, window_result(estimate), [])
-        openmetrics.write_gauges(connection, out)
+        openmetrics.write_gauges(connection, out, Settings())
     families = list(openmetrics_parser.text_string_to_metric_families(out.getvalue()))
     assert len(families) == 4
     assert [(each.labels["stream"], each.value) for each in families[0].samples] == [
