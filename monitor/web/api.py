@@ -1,9 +1,8 @@
 """The JSON API behind the status page. Times are seconds since the epoch."""
 
-import base64
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast, get_args
@@ -20,13 +19,14 @@ from monitor.common.errors import presentable
 from monitor.reporting.explanation import explain
 from monitor.reporting.snapshot import take_snapshot
 from monitor.sources.item import printable
+from monitor.web import bodies
 from monitor.web.report import Served
-from storage import alerting, browsing, history, labels
+from storage import alerting, browsing, cells, history, labels
 from storage.database import StorageError
-from storage.records import Stream, WindowResult, why_unknown
+from storage.records import NO_CLASS_NAME, Stream
 
 View = Callable[[Connection, Request], object]
-MAX_ROWS, MAX_ID = 2000, 2**63 - 1
+MAX_ROWS, MAX_OFFSET, MAX_ID = 2000, 2**31 - 1, 2**63 - 1
 
 
 class Api:
@@ -41,7 +41,10 @@ class Api:
             "histories/{id:int}/series": _series,
             "histories/{id:int}/windows": _windows,
             "histories/{id:int}/alerts": _alerts,
+            "histories/{id:int}/latest": _latest,
+            "histories/{id:int}/labels": _labels,
             "windows/{id:int}": _window,
+            "windows/{id:int}/images": _cell_images,
         }
         return [
             Route(f"/api/v1/{path}", partial(self._answer, view)) for path, view in views.items()
@@ -72,7 +75,7 @@ class Api:
                 "problem": _shown(own.problem) if own and own.problem else None,
                 "backlog": own.backlog if own else None,
                 "first_window_at": browsing.first_time(connection, stream.id),
-                "latest": _result(latest) | {"classes": {}} if latest else None,
+                "latest": bodies.latest_window(latest) if latest else None,
                 "firing": [
                     {
                         "rule": rule,
@@ -83,7 +86,7 @@ class Api:
                     for rule, state in snapshot.alerts.items()
                     if state.announced
                 ],
-                "labels": asdict(labelled) if labelled else None,
+                "labels": bodies.brief_labels(labelled) if labelled else None,
             }
 
         return {
@@ -91,10 +94,6 @@ class Api:
             "problems": list(map(_shown, report.problems)),
             "histories": list(map(describe, history.list_streams(connection))),
         }
-
-
-def _result(window: WindowResult) -> dict[str, Any]:
-    return vars(window) | {"unknown": why_unknown(window)}
 
 
 def _shown(problem: str) -> str:
@@ -114,7 +113,7 @@ def _windows(connection: Connection, request: Request) -> object:
         raise HTTPException(400, "order is newest, lowest or unknown")
     stream, most = _stream(connection, request), _count(request, "limit", 100)
     found = browsing.between(connection, stream.id, span, most, cast(browsing.Order, order))
-    return [{"id": each.id, **_result(each.result)} for each in found]
+    return [{"id": each.id, **bodies.brief_window(each.result)} for each in found]
 
 
 def _alerts(connection: Connection, request: Request) -> object:
@@ -124,35 +123,52 @@ def _alerts(connection: Connection, request: Request) -> object:
     )
 
 
+def _latest(connection: Connection, request: Request) -> object:
+    window = browsing.latest(connection, _stream(connection, request), with_estimate=True)
+    return bodies.whole_window(window) if window else None
+
+
+def _labels(connection: Connection, request: Request) -> object:
+    result = labels.results(connection).get(_stream(connection, request).id)
+    return vars(result) if result else None
+
+
 def _window(connection: Connection, request: Request) -> object:
-    number = request.path_params["id"]
-    if not (window := browsing.window(connection, min(number, MAX_ID))):
-        raise HTTPException(404, f"there is no window {number}")
-    given = {each.position: each for each in labels.of_window(connection, window.id)}
-    return {
-        "id": window.id,
-        "history": window.stream_id,
-        **_result(window.result),
+    window = _stored_window(connection, request)
+    given = labels.of_window(connection, window.id)
+    return bodies.whole_window(window) | {
         "explanation": asdict(explain(connection, window)),
         "labelled": len(given),
-        "labelled_right": sum(each.label == each.predicted for each in given.values()),
+        "labelled_right": sum(each.label == each.predicted for each in given),
         "errors": browsing.errors_of(connection, window.id, 20),
-        "likely_wrong": [
-            {
-                "key": each.key,
-                "predicted": each.predicted,
-                "chance": each.chance,
-                "label": given[each.position].label if each.position in given else None,
-                "thumbnail": _data_url(each.data),
-            }
-            for each in browsing.thumbnails_of(connection, window.id)
-        ],
+        "likely_wrong": bodies.images(browsing.thumbnails_of(connection, window.id), given),
     }
 
 
-def _data_url(picture: bytes) -> str:
-    kind = "png" if picture.startswith(b"\x89PNG") else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+def _cell_images(connection: Connection, request: Request) -> object:
+    window = _stored_window(connection, request)
+    if not window.result.confusion:
+        raise HTTPException(404, f"window {window.id} has no confusion matrix")
+    names = window.result.classes
+    true = _class(request, "true", {*names, NO_CLASS_NAME})
+    cell = cells.Cell(window.id, true, _class(request, "predicted", names))
+    offset, most = _count(request, "offset", 0, 0, MAX_OFFSET), _count(request, "limit", 100)
+    page = cells.page_of(connection, cell, offset, most)
+    given = labels.of_window(connection, window.id)
+    return page._asdict() | {"images": bodies.images(page.images, given)}
+
+
+def _stored_window(connection: Connection, request: Request) -> browsing.StoredWindow:
+    number = request.path_params["id"]
+    if not (window := browsing.window(connection, min(number, MAX_ID))):
+        raise HTTPException(404, f"there is no window {number}")
+    return window
+
+
+def _class(request: Request, name: str, classes: Container[str]) -> str:
+    if (text := request.query_params.get(name)) is None or text not in classes:
+        raise HTTPException(400, f"{name} is the name of one of the window's classes")
+    return text
 
 
 def _stream(connection: Connection, request: Request) -> Stream:
@@ -173,7 +189,7 @@ def _number(request: Request, name: str, default: float) -> float:
     raise HTTPException(400, f"{name} is a number; times are seconds since 1970")
 
 
-def _count(request: Request, name: str, default: int) -> int:
-    if not 1 <= (count := _number(request, name, default)) <= MAX_ROWS:
-        raise HTTPException(400, f"{name} is from 1 to {MAX_ROWS}")
+def _count(request: Request, name: str, default: int, least: int = 1, most: int = MAX_ROWS) -> int:
+    if not least <= (count := _number(request, name, default)) <= most:
+        raise HTTPException(400, f"{name} is from {least} to {most}")
     return int(count)

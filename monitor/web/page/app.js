@@ -6,20 +6,34 @@ import { windowPage } from "./window.js";
 
 const REFRESH_MS = 10000;
 const [main, trouble, updated] = ["main", "#trouble", "#updated"].map((name) => document.querySelector(name));
-let newest = 0, timer;
+let newest = 0, timer, shownAddress;
 
 function warn(text) {
   trouble.textContent = text;
   trouble.hidden = !text;
 }
 
+// The new elements take over the focus, the caret and the sideways scroll of the old ones with their ids.
+function show(parts) {
+  const { id: focusedId, selectionStart, selectionEnd } = document.activeElement;
+  const scrolled = [...main.querySelectorAll(".scrolling")].map(({ id, scrollLeft }) => [id, scrollLeft]);
+  main.replaceChildren(...parts.filter(Boolean));
+  for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo({ left });
+  const focused = document.getElementById(focusedId);
+  focused?.focus({ preventScroll: true });
+  focused?.setSelectionRange?.(selectionStart, selectionEnd);
+  if (shownAddress !== location.hash) document.getElementById("opened")?.scrollIntoView();
+  shownAddress = location.hash;
+}
+
 async function draw({ byTimer = false } = {}) {
   const turn = ++newest, started = performance.now();
   clearTimeout(timer);
   try {
-    const [, kind, id] = /^#\/(windows|histories)\/(\d+)$/.exec(location.hash) ?? [];
+    const [, kind, id, search] = /^#\/(windows|histories)\/(\d+)(\?.*)?$/.exec(location.hash) ?? [];
+    const query = Object.fromEntries(new URLSearchParams(search));
     const state = await api("histories");
-    const parts = await ({ windows: windowPage, histories: streamPage }[kind] ?? overview)(state, Number(id));
+    const parts = await ({ windows: windowPage, histories: streamPage }[kind] ?? overview)(state, Number(id), query);
     if (turn !== newest) return;
     warn(state.problems.length ? `The daemon is not ready:\n${state.problems.join("\n")}` : "");
     document.body.classList.remove("outdated");
@@ -27,9 +41,7 @@ async function draw({ byTimer = false } = {}) {
     document.title = firing ? `(${firing} firing) monitor` : "monitor";
     // Someone who is dragging, or selecting a file name to copy, is not interrupted.
     if (!byTimer || !(main.querySelector("svg:active") || getSelection().toString())) {
-      const focused = document.activeElement;
-      main.replaceChildren(...parts.filter(Boolean));
-      focused?.focus({ preventScroll: true });
+      show(parts);
       updated.textContent = `Updated ${new Date().toLocaleTimeString([], { timeZoneName: "short" })}`;
     }
   } catch (error) {

@@ -8,15 +8,15 @@ const STRIP = 40, STRIP_GAP = 16;
 const STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 172800, 604800, 2592000, 7776000, 31536000];
 
 // Runs of known points with no silence in them: a line across a gap would show health that nobody saw.
-function runsOf(points) {
+function runsOf(points, field) {
   const gaps = points.slice(1).map((point, at) => point.first - points[at].last);
   const spans = points.map((point) => point.last - point.first);
   const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? 0;
   const longest = Math.max(5 * median(gaps), median(spans), 60);
   const runs = [];
   points.forEach((point, at) => {
-    if (!point.windows) return;
-    if (at && points[at - 1].windows && gaps[at - 1] <= longest) runs.at(-1).push(point);
+    if (point[field] === null) return;
+    if (at && points[at - 1][field] !== null && gaps[at - 1] <= longest) runs.at(-1).push(point);
     else runs.push([point]);
   });
   return runs;
@@ -25,8 +25,12 @@ function runsOf(points) {
 function describe({ point, unknown }) {
   if (unknown) return `Unknown: ${point.unknown > 1 ? `${point.unknown} windows are` : "the window is"} out of range or frozen`;
   const several = point.windows > 1 ? `\n${point.windows} windows, the lowest at ${percent(point.lowest)}` : "";
-  return `${percent(point.estimate)} (${interval(point)})\nSimCLR top-1 ${percent(point.contrastive)}${several}`;
+  const top1 = point.contrastive === null ? "" : `\nSimCLR top-1 ${percent(point.contrastive)}`;
+  return `${percent(point.estimate)} (${interval(point)})${top1}${several}`;
 }
+
+// A point has no SimCLR top-1 where that does not track accuracy.
+export const hasTop1 = (lines) => lines.some(({ points }) => points.some((point) => point.contrastive !== null));
 
 function timeTicks([since, until], most) {
   const step = STEPS.find((each) => (until - since) / each <= most) ?? (until - since) / most;
@@ -51,9 +55,10 @@ export function chart(lines, span, width, { onZoom, onPick }) {
   const lows = known.map(({ point }) => Math.min(point.lower, point.lowest, point.reference));
   const labelled = lines.map(({ history }) => history.labels?.lower ?? 1);
   const floor = Math.floor(Math.min(0.8, ...lows, ...labelled) * 5) / 5;
+  const strip = hasTop1(lines) ? STRIP : 0;
   const scale = (width - LEFT - RIGHT) / (span[1] - span[0]);
   const x = (at) => LEFT + (Math.min(Math.max(at, span[0]), span[1]) - span[0]) * scale;
-  const y = (ratio) => TOP + ((1 - Math.max(ratio, floor)) / (1 - floor)) * (HEIGHT - TOP - BOTTOM - STRIP - STRIP_GAP);
+  const y = (ratio) => TOP + ((1 - Math.max(ratio, floor)) / (1 - floor)) * (HEIGHT - TOP - BOTTOM - strip - STRIP_GAP);
   const yTop1 = (ratio) => HEIGHT - BOTTOM - ratio * STRIP;
   const yUnknown = y(floor) + STRIP_GAP / 2;
   const middle = (point) => x((point.first + point.last) / 2);
@@ -62,8 +67,8 @@ export function chart(lines, span, width, { onZoom, onPick }) {
 
   const levels = [0, 1, 2, 3, 4].map((step) => floor + (step * (1 - floor)) / 4);
   const axes = [
-    path("grid", [...levels.map(y), yTop1(0), yTop1(1)].map((height) => `M${LEFT},${height}H${width - RIGHT}`)),
-    svg("text", { x: LEFT - 6, y: yTop1(0.5) + 4, "text-anchor": "end" }, "top-1"),
+    path("grid", [...levels.map(y), ...(strip ? [0, 1] : []).map(yTop1)].map((height) => `M${LEFT},${height}H${width - RIGHT}`)),
+    strip > 0 && svg("text", { x: LEFT - 6, y: yTop1(0.5) + 4, "text-anchor": "end" }, "top-1"),
     ...levels.map((level) =>
       svg("text", { x: LEFT - 6, y: y(level) + 4, "text-anchor": "end" }, `${Math.round(100 * level)}%`)),
     ...timeTicks(span, width / 110).filter(([at]) => x(at) < width - 35).map(([at, name]) =>
@@ -71,16 +76,16 @@ export function chart(lines, span, width, { onZoom, onPick }) {
   ];
   const overlaps = (from, to) => to >= span[0] && from <= span[1];
   const drawn = lines.map(({ history, points, alerts }) => {
-    const runs = runsOf(points), labels = history.labels;
+    const runs = runsOf(points, "estimate"), labels = history.labels;
     const dotted = runs.filter((run) => points.length < width / 15 || run.length === 1).flat();
     return svg(
       "g",
       { class: history.origin },
-      alerts.filter(({ from, to }) => overlaps(from, to)).map(({ from, to, severity }) =>
-        svg("rect", { class: `alert ${toneOf({ severity })}`, x: x(from), width: Math.max(x(to) - x(from), 2), y: TOP, height: HEIGHT - TOP - BOTTOM })),
+      svg("g", { class: "alerts" }, alerts.filter(({ from, to }) => overlaps(from, to)).map(({ from, to, severity }) =>
+        svg("rect", { class: `alert ${toneOf({ severity })}`, x: x(from), width: Math.max(x(to) - x(from), 2), y: TOP, height: HEIGHT - TOP - BOTTOM }))),
       path("band", runs.map((run) => `M${trace(run, "upper")}L${trace(run.toReversed(), "lower")}Z`)),
       path("reference", runs.map((run) => `M${trace(run, "reference")}`)),
-      path("top1", runs.map((run) => `M${trace(run, "contrastive", yTop1)}h0`)),
+      path("top1", runsOf(points, "contrastive").map((run) => `M${trace(run, "contrastive", yTop1)}h0`)),
       path("dips", points.filter((point) => point.lowest < point.lower).map((point) =>
         `M${middle(point)},${y(point.estimate)}V${y(point.lowest)}`)),
       path("estimate", runs.map((run) => `M${trace(run, "estimate")}`)),

@@ -25,6 +25,17 @@ export function table(headers, rows) {
   return html("table", {}, row("th", headers), rows.map((cells) => row("td", cells)));
 }
 
+// What is too wide for a phone scrolls sideways. The id keeps its place through a redraw.
+export const scrolling = (id, child) => html("div", { id, class: "scrolling" }, child);
+
+export const searchBox = (label, value, onChange) => html("input", {
+  type: "search", id: label.replaceAll(" ", "-"), placeholder: label, "aria-label": label, value, oninput: ({ target }) => onChange(target.value),
+});
+
+export const redraw = () => dispatchEvent(new Event("redraw"));
+
+export const lateBadge = ({ late }) => late && html("span", { class: "badge", title: "Its images came after newer ones" }, "late");
+
 export const percent = (ratio) => (ratio == null ? "–" : `${(100 * ratio).toFixed(1)}%`);
 
 export const interval = ({ lower, upper }) => `${percent(lower)} to ${percent(upper)}`;
@@ -39,11 +50,13 @@ export const toneOf = ({ severity }) => (severity === "warning" ? "warning" : "b
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
-export function ago(seconds) {
+export function duration(seconds) {
   const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
   const [name, size] = units.find(([, size]) => seconds >= 2 * size) ?? units.at(-1);
-  return `${Math.max(0, Math.round(seconds / size))} ${name} ago`;
+  return `${Math.max(0, Math.round(seconds / size))} ${name}`;
 }
+
+export const ago = (seconds) => `${duration(seconds)} ago`;
 
 export async function api(path, query = {}) {
   // A token typed into the address bar must not be repeated in the URL: fetch refuses that.

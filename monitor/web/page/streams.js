@@ -1,7 +1,9 @@
 // The list of streams, and one stream by itself. A stream is its live history and its backfills.
 
-import { chart } from "./chart.js";
-import { ago, api, card, estimateOf, faint, html, interval, moment, percent, rangeOf, table, toneOf } from "./dom.js";
+import { chart, hasTop1 } from "./chart.js";
+import { averagesOf, classesCard, labelCards, mixLine, weakestLine } from "./classes.js";
+import { confusionCard } from "./confusion.js";
+import { ago, api, card, estimateOf, faint, html, interval, lateBadge, moment, percent, rangeOf, redraw, searchBox, table, toneOf } from "./dom.js";
 
 const RANGES = { "1 h": 3600, "24 h": 86400, "7 d": 604800, "30 d": 2592000, all: null };
 const PAGE_SIZE = 12;
@@ -9,7 +11,7 @@ const view = { range: "all", zoom: null, filter: "", shown: PAGE_SIZE };
 
 function change(changes) {
   Object.assign(view, changes);
-  dispatchEvent(new Event("redraw"));
+  redraw();
 }
 
 export function streamsOf(histories) {
@@ -65,9 +67,12 @@ function labelLine({ labels }) {
     parts.push(
       `A random sample of ${labels.sampled} labels measures ${percent(labels.measured_accuracy)} where the estimate is ` +
       `${sampledEstimate(labels)}; combined, ${percent(labels.combined_accuracy)} (${interval(labels)}).`);
+    if (labels.measured_figures) parts.push(`Measured ${averagesOf(labels.measured_figures)}.`);
+    if (labels.combined_figures) parts.push(`Combined ${averagesOf(labels.combined_figures)}.`);
   }
   if (labels.labelled > labels.sampled) {
-    parts.push(`All ${labels.labelled} labels, however they were chosen: ${percent(labels.labelled_accuracy)}.`);
+    const averages = labels.labelled_figures ? `, ${averagesOf(labels.labelled_figures)}` : "";
+    parts.push(`All ${labels.labelled} labels, however they were chosen: ${percent(labels.labelled_accuracy)}${averages}.`);
   }
   if (labels.awaited) parts.push(`The newest sample awaits ${labels.awaited} labels.`);
   return html("p", {}, parts.join(" "));
@@ -97,23 +102,22 @@ async function streamCard(stream, now) {
       latest && faint(`${rangeOf(latest)} · reference ${percent(latest.reference_accuracy)} · ${ago(now - latest.last_image_at)}`)),
     main.problem && html("p", { class: "bad" }, main.problem),
     main.firing.map((alert) => html("p", { class: toneOf(alert) }, `Since ${moment(alert.since)}: ${alert.summary}`)),
+    weakestLine(latest),
+    mixLine(latest),
     all.map(labelLine),
     html("div", { class: "chart" }, chart(lines, span, width, { onZoom: (zoom) => change({ zoom }), onPick })),
   );
   return { element, lines, range };
 }
 
-const filter = html("input", { type: "search", placeholder: "Find a stream", "aria-label": "Find a stream" });
-filter.oninput = () => change({ filter: filter.value.toLowerCase() });
-
-function controls(...more) {
+function controls(lines, ...more) {
   const button = (range) => html("button", { "aria-pressed": !view.zoom && view.range === range, onclick: () => change({ range, zoom: null }) }, range);
   const key = (name, text) => html("span", { class: name }, text);
   return html("div", { class: "row controls" },
     Object.keys(RANGES).map(button),
     more,
     html("span", { class: "row legend push" },
-      key("live", "━ estimate, 90% band"), key("backfill", "━ backfill"), key("top1", "─ SimCLR top-1"),
+      key("live", "━ estimate, 90% band"), key("backfill", "━ backfill"), hasTop1(lines) && key("top1", "─ SimCLR top-1"),
       key("faint", "╌ reference"), key("labelled", "┼ with labels"), key("faint", "× unknown"),
       key("bad", "▮ alert"), key("warning", "▮ warning")));
 }
@@ -126,11 +130,11 @@ function urgency({ main }) {
 
 export async function overview({ histories, now }) {
   const streams = streamsOf(histories);
-  const matching = streams.filter(({ name }) => name.toLowerCase().includes(view.filter)).sort((a, b) => urgency(b) - urgency(a));
+  const matching = streams.filter(({ name }) => name.toLowerCase().includes(view.filter.toLowerCase())).sort((a, b) => urgency(b) - urgency(a));
   const cards = await Promise.all(matching.slice(0, view.shown).map((stream) => streamCard(stream, now)));
   const rest = matching.length - cards.length;
   return [
-    controls(streams.length > 3 && filter),
+    controls(cards.flatMap(({ lines }) => lines), streams.length > 3 && searchBox("Find a stream", view.filter, (filter) => change({ filter }))),
     ...cards.map(({ element }) => element),
     rest > 0 && html("button", { onclick: () => change({ shown: view.shown + PAGE_SIZE }) }, `Show more (${rest} left)`),
     html("p", { class: "faint" }, streams.length ? "Click a chart to open a window. Drag to zoom." : "There are no streams yet."),
@@ -142,25 +146,32 @@ export async function streamPage({ histories, now }, id) {
   if (!stream) throw new Error(`there is no history ${id}`);
   const { element, lines, range } = await streamCard(stream, now);
   const alerts = lines.flatMap((line) => line.alerts).slice(0, 20);
+  const latest = await api(`histories/${stream.main.id}/latest`);
+  const labelsOf = async (history) => labelCards(history, history.labels && (await api(`histories/${history.id}/labels`)));
   const windowsOf = async (history) => {
-    const rows = (await api(`histories/${history.id}/windows`, { ...range, limit: 20 })).map((each) => [
-      html("a", { href: `#/windows/${each.id}` }, moment(each.last_image_at)),
+    const windows = await api(`histories/${history.id}/windows`, { ...range, limit: 20 });
+    const ifTop1 = (cell) => (windows.some((each) => each.top1_tracks_accuracy) ? [cell] : []);
+    const rows = windows.map((each) => [
+      html("span", {}, html("a", { href: `#/windows/${each.id}` }, moment(each.last_image_at)), " ", lateBadge(each)),
       estimateOf(each), each.lower == null ? "too few images" : rangeOf(each),
-      percent(each.contrastive_accuracy), each.images, each.unreadable,
+      ...ifTop1(percent(each.top1_tracks_accuracy ? each.contrastive_accuracy : null)), each.images, each.unreadable,
     ]);
     const counts = ["scored", "unreadable", "skipped", "lost", "backlog"].filter((name) => history[name]);
     return card(
       history.origin === "live" ? "Newest windows" : `Backfilled by bundle ${history.backfill_bundle}`,
       html("p", { class: "faint" }, counts.map((name) => `${history[name].toLocaleString()} ${name}`).join(" · ")),
-      table(["Time", "Estimate", "90% interval", "SimCLR top-1", "Images", "Unreadable"], rows));
+      table(["Time", "Estimate", "90% interval", ...ifTop1("SimCLR top-1"), "Images", "Unreadable"], rows));
   };
   return [
-    controls(),
+    controls(lines),
     element,
     alerts.length > 0 && card("Alerts", table(["Rule", "Since", "Until", "The images"], alerts.map((each) => [
       html("a", { href: /#.*/.exec(each.link)?.[0] ?? "#/" }, each.rule), moment(each.from),
       each.over ? moment(each.to) : html("span", { class: toneOf(each) }, "still firing"), each.changes?.join("; "),
     ]))),
+    latest && classesCard(latest, html("span", {}, "By class, in the ", html("a", { href: `#/windows/${latest.id}` }, "latest window"))),
+    latest && confusionCard(latest),
+    ...(await Promise.all(stream.all.map(labelsOf))).flat(),
     ...(await Promise.all(stream.all.map(windowsOf))),
   ];
 }

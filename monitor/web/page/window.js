@@ -1,8 +1,9 @@
-// One window: what changed, which classes fell, and the images that are most likely wrong.
+// One window: its classes and their confusions, the images that are most likely wrong, and what changed.
 
-import { api, card, estimateOf, faint, html, moment, percent, rangeOf, table } from "./dom.js";
-
-const MAX_CLASSES = 25;
+import { classesCard, mixLine } from "./classes.js";
+import { confusionCard } from "./confusion.js";
+import { api, card, estimateOf, faint, html, lateBadge, moment, percent, rangeOf, table } from "./dom.js";
+import { cellCard, likelyWrongCard } from "./images.js";
 
 function changesCard({ explanation, out_of_range, images, distinct_images, errors, unreadable }) {
   const healthy = explanation.healthy_windows;
@@ -17,41 +18,28 @@ function changesCard({ explanation, out_of_range, images, distinct_images, error
   );
 }
 
-function classesCard({ classes }) {
-  const rows = classes.slice(0, MAX_CLASSES).map(({ name, images, estimated_accuracy, before }) => [
-    name, images, percent(before),
-    html("span", { class: before - estimated_accuracy >= 0.05 ? "bad" : "" }, percent(estimated_accuracy)),
-  ]);
-  return card(
-    "By predicted class, the costliest fall first",
-    rows.length ? table(["Class", "Images", "Before", "Estimate"], rows) : faint("There are no figures by class for this window."),
-    classes.length > MAX_CLASSES && html("p", { class: "faint" }, `And ${classes.length - MAX_CLASSES} more.`),
-  );
-}
-
-function thumbnail({ key, predicted, chance, label, thumbnail }) {
-  return html("figure", {},
-    html("img", { src: thumbnail, alt: `Predicted ${predicted}` }),
-    html("figcaption", {},
-      html("b", {}, predicted), ` · ${Math.round(100 * chance)}% likely right`,
-      label !== null && html("div", {}, `Labelled ${label || "none"}`),
-      html("div", { class: "faint", title: key }, key.length > 48 ? `…${key.slice(-47)}` : key)));
-}
-
-export async function windowPage({ histories }, id) {
+export async function windowPage({ histories }, id, query) {
   const found = await api(`windows/${id}`), history = histories.find((each) => each.id === found.history);
   const estimated = found.estimated_accuracy !== null;
+  const cell = "predicted" in query && !found.unknown ? query : null;
+  const top1 = found.top1_tracks_accuracy ? ` · SimCLR top-1 ${percent(found.contrastive_accuracy)}` : "";
   return [
     html("section", { class: "card" },
       html("div", { class: "row" },
         html("h1", {}, html("a", { href: `#/histories/${history.id}` }, `${history.model} / ${history.stream}`)),
         history.origin !== "live" && html("span", { class: "badge" }, "backfill"),
+        lateBadge(found),
         html("span", { class: "figure push" }, estimated ? estimateOf(found) : "Too few images"),
-        estimated && faint(`${rangeOf(found)} · reference ${percent(found.reference_accuracy)} · SimCLR top-1 ${percent(found.contrastive_accuracy)}`)),
+        estimated && faint(`${rangeOf(found)} · reference ${percent(found.reference_accuracy)}${top1}`)),
       html("p", { class: "faint" }, `${found.images} images, from ${moment(found.first_image_at)} to ${moment(found.last_image_at)}`, found.folder && `, in ${found.folder}`),
+      found.late && html("p", {}, "These images came after newer ones. The window is kept as history, and moves no gauge or alert."),
+      mixLine(found),
+      estimated && !top1 && html("p", { class: "faint" }, "SimCLR top-1 is left out, because it does not track this model's accuracy."),
       found.labelled > 0 && html("p", {}, `Of the ${found.labelled} that are labelled, ${found.labelled_right} were right.`)),
-    card("Most likely wrong, as the model saw them",
-      found.likely_wrong.length ? html("div", { class: "thumbnails" }, found.likely_wrong.map(thumbnail)) : faint("No thumbnails are kept for this window.")),
-    html("div", { class: "columns" }, changesCard(found), classesCard(found.explanation)),
+    likelyWrongCard(found),
+    changesCard(found),
+    classesCard(found, "By class"),
+    confusionCard(found, cell),
+    cell && (await cellCard(id, cell)),
   ];
 }
