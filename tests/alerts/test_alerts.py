@@ -20,7 +20,7 @@ from monitor.daemon.backlog_trend import BacklogTrend
 from monitor.daemon.outbox import Outbox
 from monitor.reporting.explanation import explain
 from storage import alerting, browsing, history
-from storage.database import StorageError
+from storage.database import Database, StorageError
 from storage.records import AlertState, Stream, is_frozen
 from tests.helpers import free_port
 from tests.helpers import window_result as window
@@ -339,11 +339,11 @@ def test_the_rules_and_the_explanation_agree_on_what_is_frozen(
     assert healthy == ([] if frozen else [earlier])
 
 
-def test_neither_an_unknown_nor_an_unverified_window_is_a_healthy_baseline(database):
-    healthy = (window(), changed(0.91), window(reach=0.2))
+def test_neither_an_unknown_nor_an_unverified_window_is_a_healthy_baseline(either_db):
+    healthy = (window(), changed(0.91), window(reach=0.2), window(0.85, reference_at_mix=0.85))
     others = (window(out_of_range=True), window(reach=0.2, images_changed=True))
-    with database.writing() as connection:
+    with Database(either_db) as database, database.writing() as connection:
         stream = history.ensure_stream(connection, "m", "s")
         for each in (*healthy, *others, window(0.5)):
             history.add_window(connection, stream, each, [])
-        assert explain(connection, browsing.latest(connection, stream)).healthy_windows == 3
+        assert explain(connection, browsing.latest(connection, stream)).healthy_windows == 4

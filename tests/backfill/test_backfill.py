@@ -58,7 +58,7 @@ def test_windows_carry_the_images_time_and_a_second_run_adds_nothing(bundle, db,
 def test_an_interrupted_run_resumes(run, scorer, monkeypatch):
     scores = [scorer.score, scorer.score]
     with monkeypatch.context() as patch:
-        patch.setattr(scorer, "score", lambda window: scores.pop()(window))
+        patch.setattr(scorer, "score", lambda *given: scores.pop()(*given))
         with pytest.raises(IndexError):
             run(size=60)
     assert run(size=60) == (2, 80, 120)
@@ -151,9 +151,9 @@ def test_the_summary_lists_unverified_and_leaves_unknown_windows_out_of_its_figu
     stuck = window_result(1, lower=0, upper=1, distinct_images=1)
     summary = replayed(wide, wide, covered, stuck, window_result(0.94))
     assert [tuple(vars(each).values()) for each in summary.episodes] == [
-        ("unverified", 0, 199, 499, 0.85),
-        ("out_of_range", 200, 299, 399, None),
-        ("frozen_feed", 300, 399, 499, None),
+        ("unverified", 0, 199, 499, 0.85, ()),
+        ("out_of_range", 200, 299, 399, None, ()),
+        ("frozen_feed", 300, 399, 499, None, ()),
     ]
     for part in ("accuracy 88.0%", "Lowest: 85.0%", "out of range or frozen: 2 of"):
         assert part in str(summary)

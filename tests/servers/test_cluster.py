@@ -99,7 +99,7 @@ def test_a_worker_killed_midway_loses_and_doubles_nothing(
     (tmp_path / "archive/00007.png").write_bytes(b"junk")
     score, staffing = remote.score, iter([2, 1, 1, 1, 1, 1, 1, 1])
     monkeypatch.setattr(
-        remote, "score", lambda window: cluster.staff(next(staffing)) or score(window)
+        remote, "score", lambda *given: cluster.staff(next(staffing)) or score(*given)
     )
     (spread,) = backfill(database, remote, tmp_path / "archive")
     with Database(str(tmp_path / "single.db")) as other:
