@@ -48,6 +48,8 @@ def scored_images(connection: Connection, stream_ids: Collection[int]) -> Iterat
 def images_at(connection: Connection, places: Sequence[Place]) -> dict[Place, Label]:
     """The scored images at these places, with their labels where they have any."""
     found: dict[Place, Label] = {}
+    # In order, each query reads few windows.
+    places = sorted(places)
     for start in range(0, len(places), PLACES_PER_QUERY):
         part = places[start : start + PLACES_PER_QUERY]
         for query, table in ((_SCORED, images), (_LABELS, labels)):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def combined(sample: Labelled, population: Population) -> LabelFigures:
     confusion = mistakes.confusion(caught.value)
     figures = _figures(sample, Tally(images, true, recall, precision, confusion))
     # Zeros would say that there are no such images.
-    unseen = {sample.names[at] for at in np.flatnonzero((images > 0) & (answers.sampled == 0))}
+    unseen = set(compress(sample.names, (images > 0) & (answers.sampled == 0)))
     figures["confusion"] = {
         name: {answer: count for answer, count in row.items() if answer not in unseen}
         for name, row in figures["confusion"].items()

@@ -19,7 +19,11 @@ def confusion_by_name(confusion: csr_array, names: Sequence[str]) -> dict[str, d
         counts = confusion.toarray().round(2).tolist()
         return {k: dict(zip(names, x, strict=True)) for k, x in zip(rows, counts, strict=False)}
     cells, table = confusion.tocoo(), dict[str, dict[str, float]]()
-    for at in np.sort(np.argsort(-cells.data, stable=True)[:LARGEST_CELLS]):
+    # Right and wrong cells take turns, or the diagonal would crowd out every mistake.
+    order = np.argsort(-cells.data, stable=True)
+    right = (cells.row == cells.col)[order]
+    turns = np.where(right, right.cumsum(), (~right).cumsum())
+    for at in np.sort(order[np.argsort(turns, stable=True)[:LARGEST_CELLS]]):
         if count := round(float(cells.data[at]), 2):
             table.setdefault(rows[cells.row[at]], {})[names[cells.col[at]]] = count
     return table

@@ -152,3 +152,9 @@ def test_of_many_classes_those_with_errors_are_printed(sample_file, db):
     assert "(no class)" in printed
     (result,) = json_lines("label", "--db", db, "--json", file)
     assert list(result["combined_figures"]["classes"]) == names
+
+
+def test_the_matrix_of_many_classes_keeps_its_mistakes():
+    names = [f"part-{at}" for at in range(1000)]
+    images = pairs(*[*zip(names, names, strict=True)] * 2, ("part-7", "part-8"))
+    assert measured(Labelled.of(images, names))["confusion"]["part-7"]["part-8"] == 1
