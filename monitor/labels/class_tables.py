@@ -34,9 +34,12 @@ def _tables(measured: LabelFigures, combined: LabelFigures | None = None) -> Ite
     yield table(["class", "labels", *map(" ".join, columns)], rows)
     if hidden := len(measured["classes"]) - len(shown):
         yield f"{hidden} more classes have fewer errors or labels; --json gives them all."
+    labelled = sum(each["recall"] is not None for each in measured["classes"].values())
+    classes = len(measured["classes"])
+    caveat = f" (only {labelled} of {classes} classes have labels)" if labelled < classes else ""
     yield "\n".join(
         f"{kind}: balanced accuracy {percent(each['balanced_accuracy'])}, "
-        f"macro F1 {percent(each['macro_f1'])}"
+        f"macro F1 {percent(each['macro_f1'])}{caveat}"
         for kind, each in kinds.items()
     )
     if confusion := _confusion(combined or measured):

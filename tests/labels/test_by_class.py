@@ -149,6 +149,7 @@ def test_of_many_classes_those_with_errors_are_printed(sample_file, db):
     rows = [line.split()[0] for line in printed.splitlines() if line.startswith("part-")]
     assert rows[:4] == ["part-999", "part-500", "part-600", "part-000"]
     assert "980 more classes" in printed
+    assert "only 41 of 1000 classes have labels" in printed
     assert "(no class)" in printed
     (result,) = json_lines("label", "--db", db, "--json", file)
     assert list(result["combined_figures"]["classes"]) == names
