@@ -17,7 +17,7 @@ from monitor.estimators.fused.mixer import SIGNS_OF_DOUBT, Mixer, Names, Stacked
 from monitor.estimators.fused.opinions import LISTED_CLASSES
 from monitor.estimators.interval import COVERAGE, Z
 
-MEMBERS, HIDDEN, STEPS = 5, 10, 600
+MEMBERS, HIDDEN, STEPS = 5, 12, 600
 WINDOWS_A_STEP, IMAGES_A_STEP, IMAGES_KEPT = 48, 64, 256
 WINDOW_LOSS = 5
 """The weight of the error in a window's accuracy, beside that of each image's log loss."""
@@ -30,13 +30,17 @@ SHARES = {
     windows.SYNTHETIC: 2,
     windows.UNSHIFTED: 2,
     windows.UNSHIFTED_SKEWED: 1,
+    windows.RARE: 1.5,
+    windows.RARE_ALONE: 0.3,
+    windows.RARE_UNSHIFTED: 0.3,
     windows.STRANGERS: 0.3,
     windows.NONE: 0.15,
     # More of these makes the mixer take a new domain's images for unknown classes.
     windows.WITHHELD: 0.15,
 }
 """How often each condition is drawn. Every suite is drawn equally often."""
-REAL_SHIFTS = (windows.TARGET, windows.SKEWED, windows.MIXED)
+TWO_CLASS_WEIGHT = 0.4
+REAL_SHIFTS = (windows.TARGET, windows.SKEWED, windows.MIXED, windows.RARE)
 
 
 def all_names(record: Record) -> Names:
@@ -85,11 +89,11 @@ class Fitting:
         hidden = nn.Linear(self._windows.of_images.shape[-1], HIDDEN)
         output = nn.Linear(HIDDEN, len(self._names.of_classes) + 2)
         output.weight.data *= 0.1
-        output.bias.data[:-2], output.bias.data[-2:] = 0.6, 0
+        output.bias.data[:-2], output.bias.data[-2:] = 0.47, 0
         shift = torch.full(self._windows.shifts.shape[-1:], 3.0, requires_grad=True)
         weights = [hidden.weight, hidden.bias, output.weight, output.bias, shift]
         groups = [
-            {"params": [hidden.weight, output.weight], "weight_decay": 0.05},
+            {"params": [hidden.weight, output.weight], "weight_decay": 0.1},
             {"params": [hidden.bias, output.bias, shift], "weight_decay": 0},
         ]
         optimiser = torch.optim.AdamW(groups, 0.02)
@@ -136,7 +140,8 @@ def _sampled(record: Record, names: Names) -> tuple[Tensor, ...]:
 
 def _shares(records: Sequence[Record]) -> Tensor:
     counts = Counter((record.suite, record.condition) for record in records)
-    return torch.tensor([SHARES[x.condition] / counts[x.suite, x.condition] for x in records])
+    shares = [SHARES[x.condition] / counts[x.suite, x.condition] for x in records]
+    return torch.tensor(shares) * torch.tensor([TWO_CLASS_WEIGHT if x.rare else 1 for x in records])
 
 
 def _fit_doubt(seen: Sequence[tuple[Record, Mixer]]) -> list[float]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from benchmarks.field.suites import MAX_SOURCE, MAX_TARGET, MAX_TRAINING, Suite, splits
+from benchmarks.field.suites import MAX_SOURCE, MAX_SPARE, MAX_TARGET, MAX_TRAINING, Suite, splits
 from monitor.calibration.presets import Preset, Shift
 from monitor.datasets.decoded import Dataset, load_dataset
 from monitor.datasets.labelled import LabelledFiles, list_labelled
@@ -24,7 +24,7 @@ from monitor.inference.signals import NO_CLASS
 Result = TypeVar("Result")
 CPU = torch.device("cpu")
 POOL_SIZE, STRANGERS = 56, 170
-STRANGERS_SET, SYNTHETIC = "strangers", "-synthetic"
+STRANGERS_SET, SYNTHETIC, SPARE = "strangers", "-synthetic", "-spare"
 
 
 def synthetic_shifts() -> list[Shift]:
@@ -34,7 +34,10 @@ def synthetic_shifts() -> list[Shift]:
 
 @dataclass(frozen=True)
 class Images:
-    """One suite's sets of images by name: its parts, its strangers, and `PART-synthetic`."""
+    """One suite's sets of images by name: its parts, its strangers, and `PART-synthetic`.
+
+    `PART-spare` is more of a large part's images, which only the strong classifier has seen.
+    """
 
     suite: Suite
     data: Path
@@ -72,6 +75,9 @@ class Images:
     def _make(self, name: str) -> Dataset:
         if name.endswith(SYNTHETIC):
             return _synthetic(self.split(name.removesuffix(SYNTHETIC), "test"))
+        if name.endswith(SPARE):
+            data = self._load(self._files(name.removesuffix(SPARE)), MAX_SOURCE + MAX_SPARE)
+            return data.subset(np.arange(MAX_SOURCE, len(data)))
         if name == STRANGERS_SET:
             strangers = self._load(list_labelled(self.data / self.suite.strangers), STRANGERS)
             return replace(strangers, labels=np.full(len(strangers), NO_CLASS))

@@ -1,16 +1,19 @@
 """Each window of the benchmark as the mixer sees it, with the truth and the baselines' answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.field.runs import Run
-from benchmarks.field.windows import TARGET, cases
+from benchmarks.field.windows import TARGET, Case, cases
 from monitor.calibration.trials import draw_trials
-from monitor.estimators.fused.opinions import Inputs, Opinions
+from monitor.estimators.base import Estimator
+from monitor.estimators.classes.reference import ClassReference
+from monitor.estimators.fused.opinions import Inputs
 from monitor.estimators.registry import ESTIMATORS
-from monitor.inference.top1 import Matcher
+from monitor.inference.top1 import Evidence
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,13 @@ class Record:
     source: str
     classifier: str
     local: bool
+    rare: bool
+    """Whether there are two classes, of which the second is rare."""
     condition: str
     data: str
     reference: float
     labelled_images: int
+    classes: ClassReference
     frame_of: NDArray[np.intp]
     in_range: bool
     inputs: Inputs
@@ -38,35 +44,50 @@ class Record:
         return self.source, self.classifier, self.data
 
     @property
+    def predicted(self) -> NDArray[np.intp]:
+        return self.inputs.classes[:, 0].numpy()
+
+    @property
     def truth(self) -> float:
-        return float(np.mean(self.inputs.classes[:, 0].numpy() == self.labels))
+        return float(np.mean(self.predicted == self.labels))
 
 
 def records_of(run: Run, seed: int) -> list[Record]:
-    sets, model = run.calibration_sets, run.model
-    match = Matcher.of(sets.bank.signals, sets.clean.signals)
-    reference = sets.reference(match)
-    opinions, baselines = Opinions.fit(reference), {}
+    sets, match, reference, baselines = run.calibration_sets, run.match, run.reference, {}
     # The baselines use no witness, so a second kind of witness would only repeat them.
-    if not run.local and not run.known:
+    if not (run.local or run.known or run.rare):
         trials = list(draw_trials(sets, match, np.random.default_rng(seed)))
         for name, kind in ESTIMATORS.items():
             if not kind.needs_witness and not kind.needs_rotations:
                 prepared = kind.prepare(reference)
                 descriptions = [prepared.describe(trial.evidence) for trial in trials]
                 baselines[name] = prepared.fitted(descriptions, trials)
-    records, suite = [], model.images.suite
-    for case in cases(run, seed):
-        evidence, asked = match(case.images.signals), baselines if case.condition == TARGET else {}
-        records.append(
-            Record(
-                *(suite.family, f"{suite.name}/{model.source}", model.kind.name, run.local),
-                *(case.condition, case.data, opinions.accuracy, opinions.labelled_images),
-                frame_of=evidence.frame_of,
-                in_range=not evidence.shows_nothing,
-                inputs=opinions(evidence),
-                labels=case.images.labels,
-                baselines={name: each(evidence).accuracy for name, each in asked.items()},
-            )
+    return [
+        record_of(
+            run, case, match(case.images.signals), baselines if case.condition == TARGET else {}
         )
-    return records
+        for case in cases(run, seed)
+    ]
+
+
+def record_of(
+    run: Run, case: Case, evidence: Evidence, baselines: Mapping[str, Estimator]
+) -> Record:
+    model, suite, opinions = run.model, run.model.images.suite, run.opinions
+    return Record(
+        suite=suite.family,
+        source=f"{suite.name}/{model.source}",
+        classifier=model.kind.name,
+        local=run.local,
+        rare=bool(run.rare),
+        condition=case.condition,
+        data=case.data,
+        reference=opinions.accuracy,
+        labelled_images=opinions.labelled_images,
+        classes=opinions.classes,
+        frame_of=evidence.frame_of,
+        in_range=not evidence.shows_nothing,
+        inputs=opinions(evidence),
+        labels=case.images.labels,
+        baselines={name: each(evidence).accuracy for name, each in baselines.items()},
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.field.subpopulations import INDOORS, PARTS, TWENTY, WILDLIFE, Members
 
-MAX_SOURCE, MAX_TARGET, MAX_TRAINING = 2600, 750, 20_000
+MAX_SOURCE, MAX_TARGET, MAX_TRAINING, MAX_SPARE = 2600, 750, 20_000, 3000
 LABELLED_SHARE, TEST_SHARE, MAX_HELD_OUT = 0.35, 0.27, 600
 
 
@@ -81,6 +81,20 @@ STRONG_CLASSIFIER_TOO = {
     ("twenty", "first"),
 }
 """Large sources, on which a classifier is also trained until it rivals the witness."""
+
+
+RARE_CLASSES = {
+    ("solar", "poly"): ("defective",),
+    ("solar", "mono"): ("defective",),
+    ("pcb", "boards-a"): ("short", "spur"),
+    ("digits", "mnist-train"): ("3", "9"),
+    ("cifar10", "train"): ("cat",),
+    ("pacs", "photo"): ("horse",),
+}
+"""Sources that are also run with two classes: one of these, and all the rest."""
+RARE_SHARE = 0.05
+LARGE_SOURCES = {("digits", "mnist-train"), ("cifar10", "train")}
+"""Those that have spare images, to draw streams of windows from."""
 
 
 def splits(images: int) -> dict[str, slice]:

@@ -1,21 +1,25 @@
 """The pieces of the field benchmark that run in worker processes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import torch
 
 from benchmarks.accuracy.report import markdown
 from benchmarks.field.fitting import Fitting
 from benchmarks.field.images import Images
+from benchmarks.field.judged import Judged
+from benchmarks.field.nannyml_figures import confusions
 from benchmarks.field.records import Record, records_of
-from benchmarks.field.report import Judged
 from benchmarks.field.runs import runs_of
+from benchmarks.field.streams import Outcome, Streams, is_tried
 from benchmarks.field.suites import SUITES
 from benchmarks.field.windows import TARGET
+from monitor.estimators.fused.mixer import Mixer
 
 ABLATION_MEMBERS, ABLATION_STEPS = 2, 400
 
@@ -33,6 +37,24 @@ def load_records(data: Path, work: Path, seed: int) -> list[Record]:
 
 def prepare(seed: int, images: Images, source: str) -> None:
     source_records(seed, images, source)
+
+
+def stream_outcomes(
+    seed: int, mixers: Mapping[str, Mixer], images: Images, source: str
+) -> list[Outcome]:
+    runs, mixer = filter(is_tried, runs_of(images, source)), mixers[images.suite.family]
+    return [outcome for run in runs for outcome in Streams(run, mixer, seed).outcomes()]
+
+
+def cbpe_confusions(
+    python: Path, seed: int, images: Images, source: str
+) -> list[np.ndarray | None]:
+    """Returns one entry for each of the source's records."""
+    runs = runs_of(images, source)
+    kept = (
+        images.kept(f"nannyml-{x.name}-{seed}", partial(confusions, python, x, seed)) for x in runs
+    )
+    return list(chain.from_iterable(kept))
 
 
 def error_without(data: Path, work: Path, seed: int, name: str) -> float:

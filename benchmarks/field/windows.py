@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from benchmarks.field.images import STRANGERS_SET
 from benchmarks.field.runs import Run
+from benchmarks.field.suites import RARE_SHARE
 from monitor.imaging.foreign import FOREIGN
 from monitor.inference.signals import NO_CLASS, Labelled
 
@@ -18,6 +19,8 @@ UNSHIFTED, UNSHIFTED_SKEWED = "unshifted", "unshifted, skewed"
 TARGET, SKEWED, MIXED, SMALL = "target", "target, skewed", "two domains", "target, 100 images"
 EASY = "target, clearest images, skewed"
 WITHHELD, STRANGERS = "a third withheld classes", "a third strangers"
+RARE, RARE_UNSHIFTED = "target, one class rare", "unshifted, one class rare"
+RARE_ALONE = "only the rare class shifted"
 SYNTHETIC, NONE = "synthetic shift", "no class"
 
 
@@ -57,6 +60,9 @@ def cases(run: Run, seed: int) -> Iterator[Case]:
         for _ in range(REPEATS):
             yield Case(WITHHELD, "test", blend(known, withheld, 1 / 3))
         return
+    if run.rare:
+        yield from _rare_cases(run, test, random)
+        return
     strangers = run.scored(STRANGERS_SET)
     yield Case(NONE, STRANGERS_SET, strangers)
     for _ in range(2):
@@ -81,3 +87,27 @@ def cases(run: Run, seed: int) -> Iterator[Case]:
         confidence = softmax(target.signals.logits, axis=1).max(1)
         clearest = target.take(np.argsort(-confidence)[: len(target) // 3])
         yield Case(EASY, name, skewed(clearest, len(clearest)))
+
+
+def _rare_cases(run: Run, test: Labelled, random: np.random.Generator) -> Iterator[Case]:
+    def window(common: Labelled, rare: Labelled, share: float = RARE_SHARE) -> Labelled:
+        """It is smaller than `SIZE` where a set has too few images."""
+        first, second = (np.flatnonzero(x.labels == at) for at, x in enumerate((common, rare)))
+        size = min(SIZE, len(first) / (1 - share), len(second) / share)
+        parts = [
+            common.take(random.permutation(first)[: round(size * (1 - share))]),
+            rare.take(random.permutation(second)[: round(size * share)]),
+        ]
+        return Labelled.join(parts)
+
+    for _ in range(2):
+        yield Case(RARE_UNSHIFTED, "test", window(test, test))
+    yield Case(UNSHIFTED_SKEWED, "test", window(test, test, random.uniform(0.1, 0.3)))
+    for name in run.targets:
+        target = run.scored(name)
+        if np.sum(target.labels == 1) >= RARE_SHARE * SIZE:
+            yield Case(RARE, name, window(target, target))
+            yield Case(RARE_ALONE, name, window(test, target))
+            yield Case(SKEWED, name, window(target, target, random.uniform(0.1, 0.4)))
+    for pool in run.calibration_sets.pools[: -len(FOREIGN) : 4]:
+        yield Case(SYNTHETIC, pool.families[0], pool.images)

@@ -9,6 +9,7 @@ from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.fused.estimator import Fused
 from monitor.estimators.fused.mixer import Mixer
 from monitor.estimators.fused.opinions import Opinions
+from monitor.estimators.fused.probe import Probe
 from monitor.estimators.fused.reader import Examples, Reader
 from monitor.estimators.fused.steady import Steady
 from monitor.estimators.interval import Band
@@ -25,32 +26,33 @@ def from_format_1(manifest: dict[str, Any]) -> None:
     old, classes = fits["fused"]["estimator"], len(manifest["model"]["classes"])
     bank, images = old["inputs"], calibration["held_out_images"]
 
-    def reader(name: str) -> Reader:
+    def examples(name: str) -> tuple[Examples, Examples]:
         features, labels = bank[name], bank["bank_labels"]
-        return Reader.fit(Examples(features, labels), Examples(features[:0], labels[:0]), classes)[
-            0
-        ]
+        return Examples(features, labels), Examples(features[:0], labels[:0])
 
+    witness, own = (Reader.fit(*examples(x), classes)[0] for x in ("bank_witness", "bank_features"))
+    probe, _ = Probe.fit(
+        *examples("bank_witness"), witness.means.centre, witness.means.scale, classes
+    )
     accuracy = calibration["reference_accuracy"]
     confidence = fits["doc"]["estimator"]["clean_statistic"]
     true_odds, claimed_odds = logit(np.clip([accuracy, confidence], 1e-3, 1 - 0.5 / images))
     shares = fits["cot"]["estimator"]["class_shares"] + 1 / (classes * images)
     opinions = Opinions(
         temperature=bank["temperature"],
-        witness=reader("bank_witness"),
-        own=reader("bank_features"),
+        witness=witness,
+        own=own,
+        probe=probe,
         steady=Steady(
-            classifier_weight=1,
-            witness_weight=0,
-            lead=true_odds - claimed_odds,
+            weights=[1, 0, 0],
             biases=np.zeros(classes, np.float32),
-            mix=(shares / shares.sum()).astype(np.float32),
+            leads=np.full(classes, true_odds - claimed_odds, np.float32),
         ),
+        classes=ClassReference.unknown((shares / shares.sum()).astype(np.float32), accuracy),
         labelled_images=images,
         accuracy=accuracy,
         agreement=old["clean_agreement"],
         top1=fits["contrastive"]["estimator"]["clean_statistic"],
     )
-    calibration["classes"] = ClassReference.unknown(shares / shares.sum(), accuracy)
     fits["fused"]["estimator"] = Fused(opinions=opinions, mixer=Mixer.shipped())
     fits["fused"]["band"] = Band.as_predicted(accuracy)

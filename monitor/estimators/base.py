@@ -39,6 +39,8 @@ class Reference:
     """Whether its network was trained on them. A pretrained encoder was not."""
     top1: float = 1
     """SimCLR top-1 on the clean images."""
+    mix: Array | None = None
+    """Production's class shares, if the user gave them."""
 
     @cached_property
     def known(self) -> Labelled:

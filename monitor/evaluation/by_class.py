@@ -13,7 +13,7 @@ from monitor.estimators.classes.counts import Tally, Vector
 from monitor.evaluation.assessment import Outcome, Quality
 from monitor.inference.signals import Labelled
 from monitor.reporting.class_tables import ConfusionSum
-from monitor.windows.class_results import confusion_by_name
+from monitor.windows.confusion_table import confusion_by_name
 from storage.records import WindowResult, why_unknown
 
 FIGURES = ("recall", "precision")

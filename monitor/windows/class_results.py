@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from monitor.estimators.classes.counts import Tally, Vector
 from monitor.estimators.classes.figures import Shares
-from storage.records import NO_CLASS_NAME, ClassFigures, WindowResult
+from storage.records import ClassFigures, WindowResult
 
-WHOLE_MATRIX, LARGEST_CELLS = 20, 400
-"""Past that many classes, a result keeps only the largest cells of its confusion matrix."""
 DIGITS = 4
 
 
@@ -45,18 +42,12 @@ def tally_of(result: WindowResult) -> Tally:
     predicted, true, right_share = np.array(rows, float).T
     independence = result.effective_images / result.images
     right = np.minimum(predicted * right_share, true)
-    return Tally(predicted, true, right, independence, result.own_error, result.first_image_at)
-
-
-def confusion_by_name(confusion: csr_array, names: Sequence[str]) -> dict[str, dict[str, float]]:
-    rows = [*names, NO_CLASS_NAME]
-    if confusion[[-1]].sum() < 0.5:
-        confusion = confusion[:-1]
-    if len(names) <= WHOLE_MATRIX:
-        counts = confusion.toarray().round(2).tolist()
-        return {k: dict(zip(names, x, strict=True)) for k, x in zip(rows, counts, strict=False)}
-    cells, table = confusion.tocoo(), dict[str, dict[str, float]]()
-    for at in np.sort(np.argsort(-cells.data, stable=True)[:LARGEST_CELLS]):
-        if count := round(float(cells.data[at]), 2):
-            table.setdefault(rows[cells.row[at]], {})[names[cells.col[at]]] = count
-    return table
+    return Tally(
+        predicted,
+        true,
+        right,
+        independence,
+        result.own_error,
+        result.first_image_at,
+        result.images_changed,
+    )

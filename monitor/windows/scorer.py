@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 from monitor.bundle.bundle import Bundle
 from monitor.common.errors import MonitorError
 from monitor.config.settings import MIN_IMAGES, Precision
-from monitor.estimators.classes.baseline import Baseline
 from monitor.estimators.classes.counts import confusion_of
 from monitor.estimators.interval import Estimate
 from monitor.estimators.posterior import Posterior
@@ -68,9 +67,7 @@ class Scorer:
         if name not in fitted:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
         self._chosen, beside = fitted[name], fitted[ALWAYS_REPORTED]
-        summary = calibration.summary
-        mix = np.array(summary.mix) if summary.mix else None
-        self._new_stream = StreamMemory(Baseline.of(summary.classes, mix))
+        self._new_stream = StreamMemory(calibration.summary.baseline)
         self.reference_accuracy = self.reference_for(None)
         frozen = self._architecture.frozen
         self._top1_tracks_accuracy = beside.trusted(frozen)
@@ -108,8 +105,7 @@ class Scorer:
         """Returns the reference accuracy at a stream's usual class mix."""
         if not self._chosen.estimator.gives_posterior:
             return self._chosen.band.reference_accuracy
-        baseline = (memory or self._new_stream).baseline
-        return baseline.reference.accuracy_at(baseline.mix)
+        return (memory or self._new_stream).baseline.accuracy
 
     def score_in_turn(
         self, windows: Iterable[Window], memory: StreamMemory | None = None

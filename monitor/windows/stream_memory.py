@@ -10,8 +10,9 @@ from sqlalchemy import Connection
 from monitor.estimators.classes import figures
 from monitor.estimators.classes.baseline import Baseline
 from monitor.estimators.classes.counts import Tally
-from monitor.estimators.classes.pooling import MOST_WINDOWS, Pooled
+from monitor.estimators.classes.pooling import LONG_SPAN_IMAGES, MOST_WINDOWS, Pooled
 from monitor.windows import class_results
+from monitor.windows.confusion_table import confusion_by_name
 from storage import baselines, browsing
 from storage.records import Stream, WindowResult, is_healthy, why_unknown
 
@@ -49,8 +50,12 @@ class StreamMemory:
         )
         unknown = bool(why_unknown(result))
         stands_alone = unknown or result.late
-        pooled = Pooled((tally,) if stands_alone else (tally, *self.recent))
-        recall, precision = figures.recall(pooled, baseline), figures.precision(pooled, baseline)
+        tallies = (tally,) if stands_alone else (tally, *self.recent)
+        pooled, longer = Pooled(tallies), Pooled(tallies, LONG_SPAN_IMAGES)
+        recall, precision = (
+            figures.confirmed(figure(pooled, baseline), figure(longer, baseline))
+            for figure in (figures.recall, figures.precision)
+        )
         for name, each in {"recall": recall, "precision": precision}.items():
             if unknown:
                 nothing = np.zeros(len(names))
@@ -62,7 +67,7 @@ class StreamMemory:
         result = replace(
             result,
             classes=class_results.by_name(names, columns),
-            confusion=class_results.confusion_by_name(confusion, names),
+            confusion=confusion_by_name(confusion, names),
             balanced_accuracy=float(np.nan_to_num(recall.value)[present].mean()),
             macro_f1=float(f1[present | (pooled.predicted > 0)].mean()),
             reference_at_mix=baseline.reference.accuracy_at(own.true / own.true.sum()),

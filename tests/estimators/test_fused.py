@@ -43,8 +43,11 @@ def test_the_reference_uses_every_label_that_the_classifier_has_not_seen(referen
     clean = float(reference.clean.correct.mean())
     attached = replace(reference, bank=bank)
     trained = replace(attached, classifier_saw_bank=True)
-    assert (trained.images, trained.accuracy) == (800, pytest.approx(clean))
-    assert (attached.images, attached.accuracy) == (1600, pytest.approx((clean + 1) / 2, abs=0.005))
+    assert (len(trained.known), trained.accuracy) == (800, pytest.approx(clean))
+    assert (len(attached.known), attached.accuracy) == (
+        1600,
+        pytest.approx((clean + 1) / 2, abs=0.005),
+    )
 
 
 @pytest.mark.parametrize("mix", [[0.25] * 4, [0.7, 0.1, 0.1, 0.1], [0, 0, 0, 1]])

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from monitor.windows.class_results import by_name, confusion_by_name
+from monitor.windows.class_results import by_name
+from monitor.windows.confusion_table import confusion_by_name
 from tests.helpers import window_result
 
 NAMES = ("good", 'a "crack",\n\\ é')

@@ -61,6 +61,11 @@ class Baseline:
         counts: Vector = self.healthy.sum(1) + FOLDER_IMAGES * self.reference.mix
         return counts / float(counts.sum())
 
+    @property
+    def accuracy(self) -> float:
+        """The reference accuracy, at the usual class mix."""
+        return self.reference.accuracy_at(self.mix)
+
     @cached_property
     def answers(self) -> Vector:
         """Each class's usual share of the model's answers."""
@@ -71,11 +76,11 @@ class Baseline:
     @cached_property
     def images(self) -> Vector:
         """How many images of each class `rates` rests on."""
-        images: Vector = self.reference.labelled + 0.5 + self.unchanged.sum(1)
+        images: Vector = self.reference.images + 0.5 + self.unchanged.sum(1)
         return images
 
     @cached_property
     def rates(self) -> csr_array:
         """(true, predicted): where each class's images usually go."""
-        labelled = diags_array(self.reference.labelled + 0.5) @ self.reference.rates
+        labelled = diags_array(self.reference.images + 0.5) @ self.reference.rates
         return csr_array(diags_array(1 / self.images) @ (labelled + self.unchanged))

@@ -40,7 +40,8 @@ class Tally:
     own_error: float = 0
     """The 90% half-width of the estimator's own error in the window's accuracy."""
     first_image_at: float = 0
+    changed: bool = False
 
     @classmethod
-    def of(cls, confusion: csr_array, **facts: float) -> "Tally":
-        return cls(confusion.sum(0), confusion.sum(1)[:-1], confusion.diagonal(), **facts)
+    def of(cls, confusion: csr_array) -> "Tally":
+        return cls(confusion.sum(0), confusion.sum(1)[:-1], confusion.diagonal())

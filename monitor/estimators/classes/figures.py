@@ -13,8 +13,10 @@ from monitor.estimators.classes.counts import Vector
 from monitor.estimators.classes.pooling import Pooled
 from monitor.estimators.interval import Z
 
-OWN_ERROR = 3.0
-"""A class's error as an angle, for each unit of the estimator's own error in accuracy."""
+POSTERIOR_NOISE = 0.72
+"""A sum of probabilities varies this much, where a count of labels would vary by 1."""
+RECALL_ERROR, PRECISION_ERROR = 1.15, 1.8
+"""Factors of `own_variance`. These three were fitted on the field benchmark."""
 TINY = 1e-6
 
 
@@ -29,6 +31,17 @@ class Shares(NamedTuple):
     """Standard errors by which the value is under the reference."""
 
 
+class _Sample(NamedTuple):
+    """The images that one figure is a share of, and what they should give."""
+
+    images: Vector
+    reference: Vector
+    of_labels: Vector
+    """The variance from the labelled images being a sample."""
+    of_baseline: Vector
+    """The same with the stream's healthy windows added."""
+
+
 def angle(share: Vector) -> Vector:
     return np.asarray(2 * np.arcsin(np.sqrt(share.clip(0, 1))))
 
@@ -37,45 +50,54 @@ def share_of(angles: Vector) -> Vector:
     return np.asarray(np.sin(angles.clip(0, np.pi) / 2) ** 2)
 
 
+def own_variance(factor: float, own_error: Vector | float, shares: Vector) -> Vector:
+    """A class's own error in changed images, from the accuracy's. A rare class's is larger."""
+    return np.asarray((factor / Z) ** 2 * own_error * (len(shares) * shares + 0.01) ** -0.4)
+
+
+def confirmed(recent: Shares, longer: Shares) -> Shares:
+    """Lets a longer span's evidence count, as far as the recent one still bears it out."""
+    lasting = np.minimum(longer.shortfall, 2 * recent.shortfall)
+    return recent._replace(shortfall=np.maximum(recent.shortfall, lasting))
+
+
 def recall(pooled: Pooled, baseline: Baseline) -> Shares:
-    labelled, rates = baseline.reference.labelled + 0.5, baseline.rates
+    variances = 1 / (baseline.reference.images + 0.5), 1 / baseline.images
     return _shares(
-        pooled, pooled.true, rates.diagonal(), 1 / labelled, 1 / baseline.images, baseline
+        pooled, _Sample(pooled.true, baseline.rates.diagonal(), *variances), RECALL_ERROR
     )
 
 
 def precision(pooled: Pooled, baseline: Baseline) -> Shares:
     """Its reference is the lower of those at the usual class mix and at the windows' own."""
-    true, rates = pooled.true_by_window + TINY, baseline.rates
+    rates, recalls = baseline.rates, baseline.rates.diagonal()
+    true = pooled.true_by_window + TINY
     expected = pooled.sum(true @ rates) + TINY
-    at_own_mix = pooled.sum(true) * rates.diagonal() / expected
-    at_usual_mix = baseline.mix * rates.diagonal() / (baseline.mix @ rates + TINY)
+    at_own_mix = pooled.sum(true) * recalls / expected
+    at_usual_mix = baseline.mix * recalls / (baseline.mix @ rates + TINY)
 
-    def uncertainty(images: Vector) -> Vector:
-        """Of the rates that false answers come from, mostly, and of the class's own recall."""
-        own = pooled.true / images
-        everyone = pooled.sum(true * (true / images) @ rates) * pooled.windows
-        others = everyone - pooled.sum(true**2) * pooled.windows / images * rates.diagonal()
-        of_false = others.clip(0) / (expected * (1 - at_own_mix) + TINY)
-        return np.asarray((at_own_mix * of_false + (1 - at_own_mix) * own) / expected)
+    def variance(known: Vector) -> Vector:
+        """Precision rests mostly on the other classes' rates, each from `known` images."""
+        load = pooled.windows * pooled.sum((true**2 / known) @ rates - true**2 / known * recalls)
+        of_false = load.clip(0) / (expected * (1 - at_own_mix) + TINY)
+        return np.asarray(
+            (at_own_mix * of_false + (1 - at_own_mix) * pooled.true / known) / expected
+        )
 
-    of_labels, of_baseline = map(uncertainty, (baseline.reference.labelled + 0.5, baseline.images))
-    reference = np.minimum(at_own_mix, at_usual_mix)
-    return _shares(pooled, pooled.predicted, reference, of_labels, of_baseline, baseline)
+    variances = map(variance, (baseline.reference.images + 0.5, baseline.images))
+    sample = _Sample(pooled.predicted, np.minimum(at_own_mix, at_usual_mix), *variances)
+    return _shares(pooled, sample, PRECISION_ERROR)
 
 
-def _shares(
-    pooled: Pooled,
-    images: Vector,
-    reference: Vector,
-    of_labels: Vector,
-    of_baseline: Vector,
-    baseline: Baseline,
-) -> Shares:
+def _shares(pooled: Pooled, sample: _Sample, error_factor: float) -> Shares:
+    images = sample.images
     value = np.where(images > 0, pooled.right / (images + TINY), np.nan)
-    of_window = 1 / (images * pooled.independence + TINY)
-    own = (OWN_ERROR * pooled.own_error / Z) ** 2
-    half = Z * np.sqrt(of_window + of_labels + own)
+    of_window = POSTERIOR_NOISE / (images * pooled.independence + TINY)
+    own = own_variance(error_factor, pooled.own_error, images / pooled.all_images)
+    half = Z * np.sqrt(of_window + sample.of_labels + own)
     lower, upper = (share_of(angle(value) + each) for each in (-half, half))
-    shortfall = (angle(reference) - angle(value)) / np.sqrt(of_window + of_baseline + own)
-    return Shares(value, np.nan_to_num(lower), np.nan_to_num(upper, nan=1), reference, shortfall)
+    spread = np.sqrt(of_window + POSTERIOR_NOISE * sample.of_baseline + own)
+    shortfall = (angle(sample.reference) - angle(value)) / spread
+    return Shares(
+        value, np.nan_to_num(lower), np.nan_to_num(upper, nan=1), sample.reference, shortfall
+    )

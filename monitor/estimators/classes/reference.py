@@ -8,6 +8,9 @@ from scipy.sparse import csr_array
 
 from monitor.estimators.base import Array, Reference
 from monitor.estimators.classes.counts import Vector
+from monitor.inference.signals import Labelled
+
+PRIOR_IMAGES, SMALLEST_CELL = 0.02, 1e-4
 
 
 class ClassReference(BaseModel):
@@ -15,36 +18,59 @@ class ClassReference(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    labelled: Array
-    """How many images of each class the model was tested on."""
-    labelled_right: Array
     mix: Array
     """The labelled folder's class shares."""
     cells: Array
     """(3, few): true class, predicted class, and the share of that true class's images."""
+    images: Array
+    """How many labelled images of each class the cells rest on."""
     sight: Array
     """From 0 to 1: how much of a rise in each class's misses shows without labels."""
+    tested: Array
+    """(2, classes): all the labelled images that the model had not seen, and those it got right."""
 
     @classmethod
-    def of(cls, reference: Reference) -> "ClassReference":
-        known, classes = reference.known, reference.clean.signals.logits.shape[1]
-        labelled = np.bincount(known.labels, minlength=classes)
-        cells = (known.labels, known.signals.predicted)
-        counts = csr_array((1 / labelled[known.labels], cells), (classes, classes)).tocoo()
+    def of(cls, posterior: Array, read: Labelled, reference: Reference) -> "ClassReference":
+        """Takes the (images, classes) posterior of the labelled images `read`.
+
+        The cells are sums over it, as a window's are, so that a healthy window reads like them.
+        They also vary less than plain counts of a few labels would.
+        """
+        tested = reference.known
+        classes, answers = posterior.shape[1], read.signals.predicted
+        claims = csr_array(
+            (np.ones(len(read)), (answers, np.arange(len(read)))), (classes, len(read))
+        )
+        counts = (claims @ posterior).T
+        # A class with no labels is given the model's accuracy.
+        counts += PRIOR_IMAGES * np.diag(np.full(classes, tested.correct.mean()))
+        totals = posterior.sum(0) + PRIOR_IMAGES
+        cells = csr_array(
+            (counts > SMALLEST_CELL * totals[:, None]) * counts / totals[:, None]
+        ).tocoo()
+        missed = posterior * (answers[:, None] != np.arange(classes))
+        # The rarer a class is in production, the less the same evidence makes one believe in it.
+        believed = posterior * (1 if reference.mix is None else (reference.mix + 1e-6) / totals)
+        believed /= believed.sum(1, keepdims=True)
         return cls(
-            labelled=labelled,
-            labelled_right=np.bincount(known.labels[known.correct], minlength=classes),
-            mix=np.bincount(reference.clean.labels, minlength=classes) / len(reference.clean),
-            cells=np.stack([counts.row, counts.col, counts.data]),
-            sight=np.full(classes, 0.7),
+            mix=(totals / totals.sum()).astype(np.float32),
+            cells=np.stack([cells.row, cells.col, cells.data]),
+            images=np.bincount(read.labels, minlength=classes),
+            sight=(missed * believed).sum(0) / (missed.sum(0) + PRIOR_IMAGES),
+            tested=np.stack(
+                [
+                    np.bincount(x, minlength=classes)
+                    for x in (tested.labels, tested.labels[tested.correct])
+                ]
+            ),
         )
 
     @classmethod
     def unknown(cls, mix: Array, accuracy: float) -> "ClassReference":
         """For a bundle that recorded its accuracy alone."""
-        own, nothing = np.arange(len(mix)), np.zeros(len(mix), int)
+        own, nothing = np.arange(len(mix)), np.zeros((2, len(mix)), int)
         cells = np.stack([own, own, np.full(len(mix), accuracy)])
-        return cls(labelled=nothing, labelled_right=nothing, mix=mix, cells=cells, sight=nothing)
+        return cls(mix=mix, cells=cells, images=nothing[0], sight=nothing[0], tested=nothing)
 
     @cached_property
     def rates(self) -> csr_array:

@@ -66,7 +66,7 @@ def predicted(mixer: Mixer, parts: list[Inputs], order: Array, frame_of: Array) 
         doubt=fmean(map(mixer.own_error, mixed)),
         changed=fmean(each.change for each in mixed) > 0.5,
         strangeness=Strangeness(
-            distance=fmean(float(each.shifts.max().sqrt()) for each in parts),
+            distance=fmean(float(each.shifts[:4].max().sqrt()) for each in parts),
             unfamiliar_share=fmean(each.unfamiliar_share for each in parts),
         ),
     )

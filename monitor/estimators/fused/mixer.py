@@ -13,12 +13,12 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
-from monitor.estimators.fused.opinions import LISTED_CLASSES, Inputs
+from monitor.estimators.fused.opinions import LISTED_CLASSES, Inputs, lopsidedness
 from monitor.estimators.posterior import Posterior
 
 SHIPPED = files(__package__) / "mixer.json"
 ABSENT = -1e4
-SIGNS_OF_DOUBT = 5
+SIGNS_OF_DOUBT = 6
 
 
 class Names(BaseModel):
@@ -126,6 +126,7 @@ class Mixer(BaseModel):
             float((right.mean() - inputs.confidence).abs().add(0.01).log()),
             float(inputs.of_images["clarity"].mean()),
             inputs.of_window["reference"],
+            lopsidedness(inputs.of_window["chance"]),
         ]
         return Mixed(posterior, float(change), torch.tensor(signs))
 

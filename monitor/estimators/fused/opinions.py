@@ -10,15 +10,19 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from monitor.estimators.base import Reference
+from monitor.estimators.classes.reference import ClassReference
+from monitor.estimators.fused.probe import Probe
 from monitor.estimators.fused.reader import Examples, Reader
-from monitor.estimators.fused.steady import FLOOR, MIX_ROUNDS, Steady, logs
+from monitor.estimators.fused.steady import FLOOR, MIX_ROUNDS, Steady, at_own_mix, logs
 from monitor.estimators.softmax import fit_temperature
 from monitor.inference.top1 import Evidence
 
 LISTED_CLASSES = 5
 WINDOW_NEIGHBOURS = 12
 UNFAMILIAR = 2.5
-"""An image is so if it is this many standard deviations less like its nearest labelled ones."""
+"""An image is so at this many standard deviations of novelty."""
+STRANGE_CLUSTER = 0.9
+"""The novelty of a whole neighbourhood, which lone outliers among healthy images do not reach."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Inputs:
     steady: Tensor
     """(n, listed): their probabilities if the window is like the labelled images."""
     shifts: Tensor
-    """(4,): how far its mean has moved in either model's features; its novelty and vagueness."""
+    """(5,): how far its mean has moved in either model's features, its novelty, its vagueness, and
+    its share of images in strange clusters. Each is 0 where chance explains it."""
     unfamiliar_share: float
     has_unlisted_classes: bool
     confidence: float
@@ -53,7 +58,10 @@ class Opinions(BaseModel):
     witness: Reader
     own: Reader
     """It reads the classifier's own features."""
+    probe: Probe
+    """It reads the witness's features."""
     steady: Steady
+    classes: ClassReference
     labelled_images: int
     accuracy: float
     """The classifier's, on the labelled images."""
@@ -66,18 +74,25 @@ class Opinions(BaseModel):
         unseen, seen = reference.unseen_and_seen()
         classes, temperature = unseen.signals.logits.shape[1], fit_temperature(unseen)
 
-        def reader(name: str) -> tuple[Reader, Tensor]:
+        def examples(name: str) -> tuple[Examples, Examples]:
             first, second = (Examples(getattr(x.signals, name), x.labels) for x in (unseen, seen))
-            return Reader.fit(first, second, classes)
+            return first, second
 
-        (witness, logits), (own, _) = reader("witness"), reader("features")
+        witness, logits = Reader.fit(*examples("witness"), classes)
+        own, _ = Reader.fit(*examples("features"), classes)
+        probe, probed = Probe.fit(
+            *examples("witness"), witness.means.centre, witness.means.scale, classes
+        )
         classifier = (torch.from_numpy(unseen.signals.logits) / temperature).softmax(1)
-        labels = torch.from_numpy(unseen.labels)
+        opinions = (classifier, logits.softmax(1), probed.softmax(1))
+        steady = Steady.fit(opinions, torch.from_numpy(unseen.labels), reference.accuracy)
         return cls(
             temperature=temperature,
             witness=witness,
             own=own,
-            steady=Steady.fit(classifier, logits.softmax(1), labels, reference.accuracy),
+            probe=probe,
+            steady=steady,
+            classes=ClassReference.of(steady.at_usual_mix(opinions).numpy(), unseen, reference),
             labelled_images=len(reference.known),
             accuracy=reference.accuracy,
             agreement=float((classifier.argmax(1) == logits.argmax(1)).float().mean()),
@@ -95,34 +110,45 @@ class Opinions(BaseModel):
         seen = self.witness.means.embed(signals.witness)
         witness = self.witness.logits(seen).softmax(1)
         classifier = (torch.from_numpy(signals.logits) / self.temperature).softmax(1)
-        steady = self.steady.at_own_mix(self.steady.at_usual_mix(classifier, witness), weights)
+        probed, predicted = self.probe.logits(signals.witness), torch.from_numpy(signals.predicted)
+        claims = one_hot(predicted, classifier.shape[1]).float()
+        steady = self.steady.at_usual_mix((classifier, witness, probed.softmax(1)))
+        steady = at_own_mix(steady, claims, weights, self.classes)
         votes = {"classifier": classifier, "steady": steady}
         votes |= self._in_new_domain(seen, self.own.means.embed(signals.features), weights)
-        predicted, verdict = torch.from_numpy(signals.predicted), votes["adapted"].argmax(1)
-        claims = one_hot(predicted, classifier.shape[1]).float()
+        votes["probe"] = self.probe.without_drift(probed, mean(votes["centred"]), weights).softmax(
+            1
+        )
+        verdict = votes["adapted"].argmax(1)
         support = sum(votes.values(), (len(votes) + 1) * claims)
         classes = support.topk(min(LISTED_CLASSES, claims.shape[1])).indices
 
-        usual = torch.from_numpy(self.steady.mix)
+        usual = torch.from_numpy(self.classes.mix)
         of_classes = {name: logs(each.gather(1, classes)) / 4 + 1 for name, each in votes.items()}
         # A classifier that has collapsed onto one class is wrong about most of that class.
         of_classes["claimed"] = (mean(claims) / usual + 0.1).log().clamp(max=3)[classes]
+        # Where one class is most of the labels, a few wrong opinions outnumber a rare class.
+        chance = float(usual.square().sum())
+        rarity = lopsidedness(chance) * (len(usual) * usual + 0.05).log().clamp(max=1.5) / 2
+        of_classes["usual"] = rarity[classes]
         # Signs are pooled over similar images, so that each part of a mixed window has its own.
         novelty, neighbours = self.witness.novelty(seen, steady), _neighbours(seen, frames, weights)
         of_images = {
             "novelty": (novelty / 2).asinh()[neighbours].mean(1),
             "clarity": 2 * witness.amax(1)[neighbours].mean(1) - 1,
+            "rarity": rarity[predicted],
         }
         shifts = [
             self.witness.shift(signals.witness, steady, weights),
             self.own.shift(signals.features, steady, weights),
             self.witness.excess(novelty, steady, weights),
             self.witness.excess(self.witness.vagueness(seen, steady), steady, weights),
+            3 * max(float(mean(of_images["novelty"] > STRANGE_CLUSTER)) - 0.01, 0),
         ]
         confidence = float(mean(classifier.amax(1)))
         of_window = {
             "reference": _odds(self.accuracy),
-            "chance": float(usual.square().sum()),
+            "chance": chance,
             "shift": math.asinh(10 * shifts[0]) / 2,
             "confidence": _odds(confidence) - _odds(self.accuracy),
             "agreement": _odds(mean(witness.argmax(1) == predicted)) - _odds(self.agreement),
@@ -147,14 +173,19 @@ class Opinions(BaseModel):
     def _in_new_domain(self, seen: Tensor, own: Tensor, weights: Tensor) -> dict[str, Tensor]:
         """Returns (n, classes) probabilities from four ways to undo a drift of the embeddings."""
         centred = self.witness.means.without_drift(seen, weights)
-        recentred = seen - weights @ seen / weights.sum() + self.witness.centre_of(self.steady.mix)
-        usual = torch.from_numpy(self.steady.mix)
+        recentred = seen - weights @ seen / weights.sum() + self.witness.centre_of(self.classes.mix)
+        usual = torch.from_numpy(self.classes.mix)
         return {
             "centred": self.witness.logits(centred).softmax(1),
             "adapted": self.witness.adapted(centred, weights),
             "balanced": _in_mix(self.witness.logits(recentred).softmax(1), usual, weights),
             "own_centred": self.own.logits(self.own.means.without_drift(own, weights)).softmax(1),
         }
+
+
+def lopsidedness(chance: float) -> float:
+    """From the accuracy of guessing: 0 unless one class is most of the labels, and 1 if all."""
+    return max(2 * chance - 1, 0)
 
 
 def _in_mix(chances: Tensor, mix: Tensor, weights: Tensor) -> Tensor:

@@ -69,7 +69,7 @@ class Reader(BaseModel):
                 others.scores(embedded), classes, UNLABELLED_CLASS
             )
             familiarity[rows] = others.familiarity(embedded)
-        sharpness = _sharpness(scores, labels)
+        sharpness = fit_sharpness(scores, labels)
         counts = labels.bincount(minlength=classes)
         unit = normalize(torch.from_numpy(unseen.features))
         sums = torch.zeros(classes, unit.shape[1]).index_add(0, labels, unit)
@@ -137,10 +137,13 @@ def _margin(logits: Tensor) -> Tensor:
     return best[:, 0] - best[:, 1]
 
 
-def _sharpness(scores: Tensor, labels: Tensor) -> float:
+def fit_sharpness(scores: Tensor, labels: Tensor) -> float:
+    """Returns the factor that turns scores into logits, for classes that are equally common."""
+    rarity = (labels.bincount(minlength=scores.shape[1]) + 1).log()
+
     def loss(logarithm: float) -> float:
         # Smoothing keeps it finite where every image is read right.
-        logits = np.exp(logarithm).item() * scores
+        logits = np.exp(logarithm).item() * scores + rarity
         return float(cross_entropy(logits, labels, label_smoothing=1 / len(labels)))
 
     return float(np.exp(minimize_scalar(loss, bounds=(0, 6), method="bounded").x))
