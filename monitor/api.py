@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -23,6 +23,7 @@ from monitor.imaging.in_memory import Images, as_items
 from monitor.imaging.preprocessing import Channels, Interpolation
 from monitor.models.adapters.runner import Request
 from monitor.models.device import pick_device
+from monitor.reporting.verdict import Verdict
 from monitor.windows.scorer import Scored, Scorer
 from monitor.windows.window import Window
 from storage.records import ClassFigures, ImageResult, WindowResult
@@ -57,6 +58,11 @@ class Monitor:
     def reference_accuracy(self) -> float:
         """At the class mix that calibration was given, or else at the labelled images' mix."""
         return self._scorer.reference_accuracy
+
+    @property
+    def verdict(self) -> str:
+        """What `monitor attach` prints: the drops that will be caught, and what to label."""
+        return str(Verdict(self._scorer.bundle.calibration.summary, self.classes))
 
     def estimate(self, images: Images, *, preprocessed: bool = False) -> Scored:
         """Score paths, folders, PIL images or tensors as one window.
@@ -111,6 +117,7 @@ def attach(
     std: Levels | None = None,
     scale: int | None = None,
     exif_orientation: bool = True,
+    mix: Mapping[str, float] | None = None,
     sets: int | None = None,
     offline: bool = False,
     seed: int = 0,
@@ -131,6 +138,8 @@ def attach(
         classifier, labelled = attaching.attach(
             request, files, inputs, chosen, classes=names, seed=seed
         )
-        gathered = gather(classifier, labelled, chosen, sets=sets, seed=seed, offline=offline)
+        gathered = gather(
+            classifier, labelled, chosen, sets=sets, seed=seed, offline=offline, mix=mix
+        )
         save_bundle(Path(out), classifier, calibrate(gathered, seed))
     return load(out, device=device, code=spec)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from alerts.rules import NoData, Observation
 from alerts.transitions import Policy, States
 from alerts.wording import first_few, quoted
-from monitor.reporting.tables import percent, table
+from monitor.reporting.tables import counted, percent, table
 from storage.records import WindowResult, iso_time, known_estimate, why_unknown
 
 MAX_SHOWN = 30
@@ -45,7 +45,7 @@ class Summary:
             return "No window has enough images for an estimate."
         mean = percent(self.estimated_right / self.estimated_images) if self.lowest else "unknown"
         lines = [
-            f"{self.windows} windows from {iso_time(self.first.first_image_at)} to "
+            f"{counted(self.windows, 'window')} from {iso_time(self.first.first_image_at)} to "
             f"{iso_time(self.last.last_image_at)}: accuracy {mean}, against a reference of "
             f"{self.last.reference_accuracy:.1%}",
         ]

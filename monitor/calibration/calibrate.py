@@ -8,7 +8,6 @@ from monitor.calibration.result import Calibration, Summary
 from monitor.calibration.trials import draw_trials
 from monitor.calibration.validation import fit_and_validate
 from monitor.common.progress import progress_bar
-from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.top1 import GROUP_SIZE, Matcher
 
@@ -36,7 +35,7 @@ def calibrate(sets: CalibrationSets, seed: int = 0, group_size: int = GROUP_SIZE
         repeat_distance=match.repeat_distance,
         blank_length=match.blank_length,
         look=sets.look or {},
-        classes=ClassReference.of(reference),
+        mix=sets.mix,
         estimators=estimators,
     )
     return Calibration(summary, sets.witness, match.negatives, scatter_png(panels))

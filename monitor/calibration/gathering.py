@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from monitor.calibration.presets import Preset
 from monitor.calibration.witnesses import build_witness
 from monitor.common.errors import MonitorError, some
 from monitor.common.progress import progress_bar
+from monitor.datasets.class_mix import whole_mix
 from monitor.datasets.decoded import MIN_HELD_OUT, Dataset, Indices
 from monitor.estimators.base import Reference
 from monitor.imaging.foreign import FOREIGN
@@ -60,11 +62,15 @@ class CalibrationSets:
     preset: Preset = field(default_factory=Preset)
     look: dict[str, float] | None = None
     classifier_saw_bank: bool = True
+    mix: list[float] | None = None
 
     def reference(self, match: Matcher) -> Reference:
         witness_saw_bank = self.witness.spec.kind == "local"
         top1 = match(self.clean.signals).top1
-        return Reference(self.bank, self.clean, self.classifier_saw_bank, witness_saw_bank, top1)
+        mix = np.array(self.mix) if self.mix else None
+        return Reference(
+            self.bank, self.clean, self.classifier_saw_bank, witness_saw_bank, top1, mix
+        )
 
 
 def gather(
@@ -76,6 +82,7 @@ def gather(
     sets: int | None = None,
     seed: int = 0,
     offline: bool = False,
+    mix: Mapping[str, float] | None = None,
 ) -> CalibrationSets:
     if sets is not None and sets < MIN_SETS:
         raise MonitorError(
@@ -86,6 +93,7 @@ def gather(
     teaching, held_out = split(labelled, classifier.trained_on)
     log.info("Calibrating on %d held-out images", len(held_out))
     classes = classifier.architecture.classes
+    shares = whole_mix(mix, classes, labelled.labels) if mix else None
     first = np.arange(min(len(held_out), CHANCE_SAMPLE))
     sample = score_rows(Lanes(choose_runtime(classifier, None, device)), held_out, first)
     refuse_chance(sample.signals.predicted, sample.labels, len(classes))
@@ -121,7 +129,7 @@ def gather(
     backbone = classifier.architecture.backbone
     attached = isinstance(backbone, Adaptation) and backbone.frozen
     saw_bank = not attached and bool(np.isin(bank.signals.hashes, classifier.trained_on).any())
-    return CalibrationSets(witness, bank, clean, pools, preset, look, saw_bank)
+    return CalibrationSets(witness, bank, clean, pools, preset, look, saw_bank, shares)
 
 
 def split(labelled: Dataset, trained_on: Hashes) -> tuple[Dataset, Dataset]:

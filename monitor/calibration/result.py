@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from monitor.calibration.presets import WIDE
 from monitor.estimators.base import Estimator
+from monitor.estimators.classes.baseline import Baseline
 from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.contrastive import Contrastive
+from monitor.estimators.fused.estimator import Fused
 from monitor.estimators.interval import Band, Estimate
 from monitor.estimators.registry import ESTIMATORS
 from monitor.inference.signals import Signals
@@ -30,6 +33,8 @@ class Fitted(BaseModel):
     """Pearson's r of held-out estimates and the truth, over sets with the usual class mix."""
     held_out_error: float
     """The mean absolute error, on shift families that were left out of the fit."""
+    shift_error: float = 0
+    """The median of its own error's half-width, over the sets that it found changed."""
     band: Band
     estimator: SerializeAsAny[Estimator]
 
@@ -62,10 +67,24 @@ class Summary(BaseModel):
     blank_length: float
     look: dict[str, float] = {}
     """How the held-out images look, to say how a window differs from them."""
-    classes: ClassReference
     mix: list[float] | None = None
     """Production's class shares, if the user gave them."""
     estimators: list[Fitted] = Field(min_length=1)
+
+    @property
+    def fused(self) -> Fitted:
+        return next(fit for fit in self.estimators if fit.name == Fused.name)
+
+    @property
+    def classes(self) -> ClassReference:
+        estimator = self.fused.estimator
+        assert isinstance(estimator, Fused)
+        return estimator.opinions.classes
+
+    @property
+    def baseline(self) -> Baseline:
+        """That of a new stream."""
+        return Baseline.of(self.classes, np.array(self.mix) if self.mix else None)
 
 
 @dataclass(frozen=True)

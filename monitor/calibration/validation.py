@@ -44,6 +44,7 @@ def fit_and_validate(
         name=kind.name,
         r=np.corrcoef(pairs)[0, 1] if pairs.std(1).all() else 0,
         held_out_error=np.abs(estimates - truths).mean(),
+        shift_error=np.median([band.reach * x.doubt for x in held_out if x.changed] or [0]),
         band=band,
         estimator=prepared.fitted(descriptions, trials),
     )

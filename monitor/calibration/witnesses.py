@@ -47,13 +47,21 @@ def build_witness(
         examples, clean = (_sample(each) for each in (teaching, held_out))
         shifted = _half_shifted(clean, device)
         on_clean, local = _balanced_accuracies(trial, examples, [clean, shifted], device)
-        if on_clean < GOOD_ENOUGH and (encoder := fetch_encoder(teaching.size)):
+        doubt = _standard_error(clean)
+        if on_clean - doubt < GOOD_ENOUGH and (encoder := fetch_encoder(teaching.size)):
             (pretrained,) = _balanced_accuracies(encoder, examples, [shifted], device)
             message = "Balanced accuracy under shift: local witness %.2f, pretrained %.2f"
             log.info(message, local, pretrained)
-            if pretrained > local:
+            # A network that was taught a class from a few images must win by more than chance.
+            if pretrained > local - doubt:
                 return encoder
     return train_local(teaching, device, full_steps(teaching), "Training the witness")
+
+
+def _standard_error(test: Dataset) -> float:
+    """Of a good witness's balanced accuracy on these images. A rare class makes it large."""
+    _, counts = np.unique(test.labels, return_counts=True)
+    return float(np.sqrt(np.sum(GOOD_ENOUGH * (1 - GOOD_ENOUGH) / counts)) / len(counts))
 
 
 def full_steps(teaching: Dataset) -> int:
@@ -87,7 +95,7 @@ def train_local(data: Dataset, device: torch.device, steps: int, title: str) -> 
     fit(
         both,
         loss,
-        data,
+        _evened(data),
         title=title,
         steps=steps,
         batch_size=BATCH_SIZE,
@@ -95,6 +103,13 @@ def train_local(data: Dataset, device: torch.device, steps: int, title: str) -> 
         device=device,
     )
     return witness
+
+
+def _evened(data: Dataset) -> Dataset:
+    """Repeats the images of rare classes, until each class has about as many as the commonest."""
+    counts = np.bincount(data.labels)
+    repeats = np.round(counts.max() / counts[data.labels]).astype(int)
+    return data.subset(np.arange(len(data)).repeat(repeats))
 
 
 def _random_strengths() -> dict[str, float]:

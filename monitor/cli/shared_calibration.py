@@ -9,8 +9,9 @@ import click
 
 from monitor.cli import options
 from monitor.common.errors import MonitorError
+from monitor.datasets.class_mix import parse_mix, whole_mix
+from monitor.datasets.labelled import LabelledFiles
 from monitor.datasets.public.catalogue import folder_of
-from monitor.reporting.tables import percent, table
 from monitor.sources.files import FileItem, list_images
 
 if TYPE_CHECKING:
@@ -44,6 +45,12 @@ calibration_options = options.together(
         metavar="N",
         help="Views that an image picks its own from.  [default: 64]",
     ),
+    click.option(
+        "--mix",
+        metavar="CLASS=SHARE,...",
+        help="Production's class mix, as in defective=5%.  [default: learnt from each stream]",
+    ),
+    click.option("--show-estimators", is_flag=True, help="Add a table of every estimator's fit."),
     options.calibration,
 )
 
@@ -56,6 +63,8 @@ class Calibrating:
     shifts: str
     backgrounds: Path | None
     group_size: int | None
+    mix: str | None
+    show_estimators: bool
     sets: int | None
     offline: bool
     seed: int
@@ -67,12 +76,21 @@ class Calibrating:
         chosen = cls(**{each.name: choices.pop(each.name) for each in fields(cls)})
         if chosen.backgrounds and chosen.shifts != "digits":
             raise MonitorError(f"--backgrounds is for --shifts digits, not {chosen.shifts}")
-        _ = chosen.photos
+        _ = chosen.photos, chosen.shares
         return chosen
 
     @cached_property
     def photos(self) -> list[FileItem]:
         return list_images([self.folder(self.backgrounds)]) if self.backgrounds else []
+
+    @cached_property
+    def shares(self) -> dict[str, float] | None:
+        return None if self.mix is None else parse_mix(self.mix)
+
+    def check_mix(self, files: LabelledFiles) -> None:
+        """Call before training, where the class names are known that early."""
+        if self.shares:
+            whole_mix(self.shares, files.classes, files.labels)
 
     def folder(self, data: Path) -> Path:
         refusal = "--offline forbids a download" if self.offline else None
@@ -86,6 +104,7 @@ class Calibrating:
         from monitor.calibration.gathering import gather
         from monitor.calibration.presets import Preset
         from monitor.inference.top1 import GROUP_SIZE
+        from monitor.reporting.verdict import Verdict, estimator_table
 
         calibration_sets = gather(
             classifier,
@@ -95,24 +114,15 @@ class Calibrating:
             sets=self.sets,
             seed=self.seed,
             offline=self.offline,
+            mix=self.shares,
         )
         calibration = calibrate(calibration_sets, self.seed, self.group_size or GROUP_SIZE)
         save_bundle(out, classifier, calibration)
-        summary = calibration.summary
+        summary, architecture = calibration.summary, classifier.architecture
         click.echo(
-            f"Reference accuracy: {percent(summary.reference_accuracy)} "
-            f"on {summary.held_out_images} held-out images\n"
-            f"Witness: {calibration.witness.spec}\n"
-            f"Calibrated on {summary.sets} synthetic sets\n"
+            f"{Verdict(summary, architecture.classes)}\n\nWitness: {calibration.witness.spec}"
         )
-        rows = [
-            (
-                fit.name,
-                f"{fit.r:.2f}",
-                f"{100 * fit.held_out_error:.1f} points",
-                "" if fit.trusted(classifier.architecture.frozen) else "fitted badly",
-            )
-            for fit in summary.estimators
-        ]
-        click.echo(table(("estimator", "r", "held-out error", ""), rows))
-        click.echo(f"\nWrote {click.format_filename(out)}")
+        if self.show_estimators:
+            click.echo(f"\nOn {summary.sets} synthetic sets:\n")
+            click.echo(estimator_table(summary, architecture.frozen) + "\n")
+        click.echo(f"Wrote {click.format_filename(out)}")

@@ -82,6 +82,7 @@ def command(data: Path, labels: Path | None, out: Path, resume: bool, **choices:
     check_destination(out)
     calibrating = Calibrating.taken_from(choices)
     files = list_labelled(calibrating.folder(data), table=labels)
+    calibrating.check_mix(files)
 
     from monitor.attaching.input_choices import InputChoices
     from monitor.models.device import pick_device

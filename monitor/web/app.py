@@ -30,7 +30,8 @@ def build_app(daemon: Served) -> ASGIApp:
     disable_created_metrics()
     ingest = Ingest(daemon)
 
-    async def metrics(request: Request) -> Response:
+    # Not async, so that a long scrape runs on a thread and holds up no post.
+    def metrics(request: Request) -> Response:
         return Response(exposition(daemon.report(), ingest.refused), media_type=MEDIA_TYPE)
 
     async def healthz(request: Request) -> Response:

@@ -76,3 +76,24 @@ def test_a_witness_that_never_finds_the_rare_class_scores_one_half():
     on_blind, on_seeing = witnesses._balanced_accuracies(witness, sample, [blind, seeing], CPU)
     assert on_blind == 0.5
     assert on_seeing > 0.9
+
+
+def test_the_local_witness_is_taught_each_class_about_equally():
+    labels = (np.arange(160) < 8).astype(int)
+    data = Dataset(labels, np.arange(160), np.zeros((160, 16, 16, 3), np.uint8), np.arange(160))
+    assert np.bincount(witnesses._evened(data).labels).tolist() == [152, 152]
+
+
+def test_a_few_lucky_images_of_a_rare_class_do_not_choose_the_local_witness(photos, monkeypatch):
+    encoder = object()
+    monkeypatch.setattr(witnesses, "fetch_encoder", lambda size: encoder)
+
+    def scores(witness, examples, tests, device):
+        return [0.93 if witness is encoder else 0.97] * len(tests)
+
+    monkeypatch.setattr(witnesses, "_balanced_accuracies", scores)
+    teaching, held_out = photos
+    rare = replace(held_out, labels=(np.arange(len(held_out)) < 4).astype(int))
+    assert witnesses.build_witness(teaching, rare, CPU, offline=False) is encoder
+    plenty = held_out.subset(np.arange(400) % len(held_out))
+    assert witnesses.build_witness(teaching, plenty, CPU, offline=False) is not encoder
