@@ -72,7 +72,10 @@ class Verdict:
             caught += " Before that, `unverified` may ask for labels."
         yield caught
         mix = "" if self._summary.mix else ", at the labelled folder's class mix (see --mix)"
-        yield f"These hold for the default rules and windows of {window}{mix}."
+        yield (
+            f"These hold for the default rules and windows of {window}{mix}. Images of a new kind "
+            "that the model and the witness both miss can go unnoticed."
+        )
         if self._many:
             yield "With so many classes, only those named in alerts.classes get rules of their own."
         elif blind := self._named(~(self._drops <= self._baseline.rates.diagonal() / 2)):
@@ -100,7 +103,7 @@ class Verdict:
         )
 
     def _named(self, chosen: np.ndarray) -> str:
-        return first_few([quoted(self._names[at]) for at in map(int, np.flatnonzero(chosen))])
+        return ", ".join(quoted(self._names[at]) for at in map(int, np.flatnonzero(chosen)))
 
 
 def estimator_table(summary: Summary, frozen: bool) -> str:
