@@ -10,6 +10,7 @@ from monitor.calibration import smallest_drops
 from monitor.estimators.base import Reference
 from monitor.estimators.classes.baseline import Baseline
 from monitor.estimators.classes.counts import confusion_of
+from monitor.estimators.classes.reference import ClassReference
 from monitor.estimators.fused.estimator import Fused
 from monitor.estimators.interval import Band
 from monitor.estimators.posterior import Posterior
@@ -162,3 +163,14 @@ def test_a_restart_resumes_with_the_same_memory(database):
     line.memory = resumed
     assert line.score(images, first_image_at=1000.0).classes == unbroken.classes
     assert (swapped.recent, swapped.baseline.accuracy) == ((), fresh.baseline.accuracy)
+
+
+@pytest.mark.parametrize("accuracy", [0.9, 1.0])
+def test_a_bundle_that_recorded_no_classes_finds_no_drop_and_learns_them(accuracy):
+    line = Line()
+    unknown = ClassReference.unknown(np.float32([0.77, 0.23]), accuracy)
+    line.memory = StreamMemory(Baseline.of(unknown, None))
+    results = [line.score(line.images(0.23), reference_accuracy=0.9) for _ in range(5)]
+    figures = [each for result in results for each in result.classes.values()]
+    assert max(max(x["recall_shortfall"], x["precision_shortfall"]) for x in figures) < 2.5
+    assert results[-1].classes["defective"]["reference_recall"] == pytest.approx(0.69, abs=0.08)

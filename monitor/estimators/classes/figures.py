@@ -79,7 +79,9 @@ def precision(pooled: Pooled, baseline: Baseline) -> Shares:
     def variance(known: Vector) -> Vector:
         """Precision rests mostly on the other classes' rates, each from `known` images."""
         load = pooled.windows * pooled.sum((true**2 / known) @ rates - true**2 / known * recalls)
-        of_false = load.clip(0) / (expected * (1 - at_own_mix) + TINY)
+        # Where no false answer is expected, the other classes count as known as well as this one.
+        false = expected * (1 - at_own_mix)
+        of_false = (load.clip(0) + 0.01 * pooled.true / known) / (false + 0.01)
         return np.asarray(
             (at_own_mix * of_false + (1 - at_own_mix) * pooled.true / known) / expected
         )

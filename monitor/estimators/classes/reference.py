@@ -67,9 +67,14 @@ class ClassReference(BaseModel):
 
     @classmethod
     def unknown(cls, mix: Array, accuracy: float) -> "ClassReference":
-        """For a bundle that recorded its accuracy alone."""
+        """For a bundle that recorded its accuracy alone.
+
+        Each class's misses go to the next. That is a guess from no images, which a stream's first
+        healthy window outweighs.
+        """
         own, nothing = np.arange(len(mix)), np.zeros((2, len(mix)), int)
-        cells = np.stack([own, own, np.full(len(mix), accuracy)])
+        shares = np.repeat([accuracy, 1 - accuracy], len(mix))
+        cells = np.stack([np.tile(own, 2), np.r_[own, np.roll(own, -1)], shares])
         return cls(mix=mix, cells=cells, images=nothing[0], sight=nothing[0], tested=nothing)
 
     @cached_property
