@@ -10,7 +10,7 @@ from monitor.estimators.base import Array, Reference
 from monitor.estimators.classes.counts import Vector
 from monitor.inference.signals import Labelled
 
-PRIOR_IMAGES, SMALLEST_CELL = 0.02, 1e-4
+PRIOR_IMAGES, PRIOR_MISSES, SMALLEST_CELL = 0.02, 0.1, 1e-4
 
 
 class ClassReference(BaseModel):
@@ -48,15 +48,11 @@ class ClassReference(BaseModel):
         cells = csr_array(
             (counts > SMALLEST_CELL * totals[:, None]) * counts / totals[:, None]
         ).tocoo()
-        missed = posterior * (answers[:, None] != np.arange(classes))
-        # The rarer a class is in production, the less the same evidence makes one believe in it.
-        believed = posterior * (1 if reference.mix is None else (reference.mix + 1e-6) / totals)
-        believed /= believed.sum(1, keepdims=True)
         return cls(
             mix=(totals / totals.sum()).astype(np.float32),
             cells=np.stack([cells.row, cells.col, cells.data]),
             images=np.bincount(read.labels, minlength=classes),
-            sight=(missed * believed).sum(0) / (missed.sum(0) + PRIOR_IMAGES),
+            sight=_sight(posterior, answers, totals / totals.sum(), reference.mix),
             tested=np.stack(
                 [
                     np.bincount(x, minlength=classes)
@@ -85,3 +81,15 @@ class ClassReference(BaseModel):
 
     def accuracy_at(self, mix: Vector) -> float:
         return float(mix @ self.rates.diagonal())
+
+
+def _sight(posterior: Array, answers: Array, labelled_mix: Array, mix: Array | None) -> Array:
+    """Returns the mean chance that a missed image is given of being its true class."""
+    mix = labelled_mix if mix is None else mix
+    missed = posterior * (answers[:, None] != np.arange(len(mix)))
+    # The rarer a class is in production, the less the same evidence makes one believe in it.
+    believed = posterior * (mix + 1e-6) / labelled_mix
+    seen = (missed * believed / believed.sum(1, keepdims=True)).sum(0)
+    # A class that was never missed is seen as well as the others, or less so if it is rarer.
+    others = seen.sum() / (missed.sum() + PRIOR_IMAGES) * np.minimum(len(mix) * mix, 1)
+    return np.asarray((seen + PRIOR_MISSES * others) / (missed.sum(0) + PRIOR_MISSES))
