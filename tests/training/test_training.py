@@ -35,18 +35,21 @@ def test_train_ends_with_a_calibrated_bundle_and_prints_its_quality(training):
     summary = json.loads((out / "manifest.json").read_text())["calibration"]
     assert summary["reference_accuracy"] > 0.93
     assert summary["sets"] >= 200
-    r, error = re.search(r"contrastive +(\S+) +(\S+) points", done.stdout).groups()
-    assert float(r) > 0.5
-    assert 0 < float(re.search(r"fused +\S+ +(\S+)", done.stdout)[1]) < float(error) / 2
+    fits = {fit["name"]: fit for fit in summary["estimators"]}
+    assert fits["contrastive"]["r"] > 0.5
+    assert 0 < fits["fused"]["held_out_error"] < fits["contrastive"]["held_out_error"] / 2
     assert "Witness: a small CNN at 20 px, trained locally" in done.stdout
     kinds = {path.suffix or path.name for path in out.iterdir()}
     assert kinds == {".json", ".safetensors", ".png", ".lock"}
 
 
 def test_calibrating_on_the_training_folder_uses_only_the_held_out_images(bundle, copy, labelled):
-    monitor("calibrate", "--bundle", copy, "--data", labelled, "--sets", 84, "--offline")
+    flags = ("--sets", 84, "--offline", "--mix", "3=55%", "--show-estimators")
+    done = monitor("calibrate", "--bundle", copy, "--data", labelled, *flags)
     before, after = (load_bundle(each).calibration.summary for each in (bundle, copy))
     assert 84 <= after.sets < 100
+    assert after.mix == pytest.approx([0.05] * 3 + [0.55] + [0.05] * 6, abs=0.005)
+    assert re.search(rf"fused +{after.fused.r:.2f} +\S+ points", done.stdout)
     assert after.held_out_images == before.held_out_images < 400
     assert after.reference_accuracy == before.reference_accuracy
     assert len(list(copy.iterdir())) == len(list(bundle.iterdir()))
