@@ -1,8 +1,5 @@
 """Draws the windows that estimators are judged on, and runs NannyML on them for comparison."""
 
-import json
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from benchmarks.accuracy.stages import Measurements
+from benchmarks.other_python import run_script
 from monitor.datasets.decoded import Indices
 from monitor.evaluation.assessment import Outcome
 from monitor.inference.signals import Labelled
@@ -58,17 +56,12 @@ def cases(measured: Measurements, seed: int) -> Iterator[Case]:
 
 def nannyml_outcomes(python: Path, reference: Labelled, windows: list[Labelled]) -> list[Outcome]:
     """Runs NannyML's CBPE on the windows. It calibrates on the same held-out images as we do."""
-    with tempfile.TemporaryDirectory() as folder:
-        source, destination = Path(folder, "in.npz"), Path(folder, "out.json")
-        np.savez(
-            source,
-            reference=softmax(reference.signals.logits, axis=1),
-            labels=reference.labels,
-            windows=np.stack([softmax(window.signals.logits, axis=1) for window in windows]),
-        )
-        script = Path(__file__).with_name("cbpe.py")
-        subprocess.run([python, "-W", "ignore", script, source, destination], check=True)
-        estimates = json.loads(destination.read_text())
+    arrays = {
+        "reference": softmax(reference.signals.logits, axis=1),
+        "labels": reference.labels,
+        "windows": np.stack([softmax(window.signals.logits, axis=1) for window in windows]),
+    }
+    estimates = run_script(python, Path(__file__).with_name("cbpe.py"), arrays)
     return [
         Outcome(float(window.correct.mean()), estimate, lower, upper, out_of_range=False)
         for window, (estimate, lower, upper) in zip(windows, estimates, strict=True)

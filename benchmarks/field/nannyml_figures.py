@@ -1,8 +1,5 @@
 """Has NannyML's CBPE estimate the same windows, from the same predictions and labelled images."""
 
-import json
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +7,7 @@ from scipy.special import softmax
 
 from benchmarks.field import windows
 from benchmarks.field.runs import Run
+from benchmarks.other_python import run_script
 from monitor.inference.signals import Labelled
 
 COMPARED = (windows.TARGET, windows.UNSHIFTED, windows.RARE, windows.RARE_UNSHIFTED)
@@ -27,15 +25,8 @@ def confusions(python: Path, run: Run, seed: int) -> list[np.ndarray | None]:
     if run.local or run.known or classes > MOST_CLASSES or not fits:
         return [None] * len(cases)
     chosen = {at: x for at, x in enumerate(cases) if x.condition in COMPARED}
-    with tempfile.TemporaryDirectory() as folder:
-        source, destination = Path(folder, "in.npz"), Path(folder, "out.json")
-        np.savez(
-            source,
-            *(softmax(case.images.signals.logits, axis=1) for case in chosen.values()),
-            reference=softmax(labelled.signals.logits, axis=1),
-            labels=labelled.labels,
-        )
-        script = Path(__file__).with_name("cbpe.py")
-        subprocess.run([python, "-P", "-W", "ignore", script, source, destination], check=True)
-        found = dict(zip(chosen, map(np.array, json.loads(destination.read_text())), strict=True))
+    arrays = {str(at): softmax(x.images.signals.logits, axis=1) for at, x in chosen.items()}
+    arrays |= {"reference": softmax(labelled.signals.logits, axis=1), "labels": labelled.labels}
+    matrices = run_script(python, Path(__file__).with_name("cbpe.py"), arrays)
+    found = dict(zip(chosen, map(np.array, matrices), strict=True))
     return list(map(found.get, range(len(cases))))
