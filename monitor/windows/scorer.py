@@ -68,7 +68,7 @@ class Scorer:
             raise MonitorError(f"unknown estimator {name!r}; this bundle has {', '.join(fitted)}")
         self._chosen, beside = fitted[name], fitted[ALWAYS_REPORTED]
         self._new_stream = StreamMemory(calibration.summary.baseline)
-        self.reference_accuracy = self.reference_for(None)
+        self.reference_accuracy = self._reference(self._new_stream)
         frozen = self._architecture.frozen
         self._top1_tracks_accuracy = beside.trusted(frozen)
         self._beside = [beside] if beside.trusted(frozen) or not frozen else []
@@ -101,16 +101,16 @@ class Scorer:
         """Returns the memory to score a stored stream's next window with."""
         return self._new_stream.resumed(connection, stream, self.bundle.id, self._chosen.name)
 
-    def reference_for(self, memory: StreamMemory | None) -> float:
+    def _reference(self, memory: StreamMemory) -> float:
         """Returns the reference accuracy at a stream's usual class mix."""
+        # A baseline estimator is anchored on fewer of the labelled images, in their own mix.
         if not self._chosen.estimator.gives_posterior:
             return self._chosen.band.reference_accuracy
-        return (memory or self._new_stream).baseline.accuracy
+        return memory.baseline.accuracy
 
-    def score_in_turn(
-        self, windows: Iterable[Window], memory: StreamMemory | None = None
-    ) -> Iterator[Scored]:
+    def score_in_turn(self, windows: Iterable[Window]) -> Iterator[Scored]:
         """Scores the windows of one stream, each with the memory of those before it."""
+        memory = None
         for window in windows:
             scored = self.score(window, memory)
             memory = scored.memory
@@ -126,7 +126,7 @@ class Scorer:
         result = WindowResult(
             images=len(window.scored),
             unreadable=len(window.unreadable),
-            reference_accuracy=self.reference_for(memory),
+            reference_accuracy=self._reference(memory),
             estimator=self._chosen.name,
             bundle=self.bundle.id,
             folder=printable(window.folder),
@@ -149,10 +149,8 @@ class Scorer:
             posterior = None
             if result.images >= MIN_IMAGES:
                 estimate = self._chosen(evidence)
-                result, posterior = (
-                    self._with_estimate(result, evidence, estimate),
-                    estimate.posterior,
-                )
+                posterior = estimate.posterior
+                result = self._with_estimate(result, evidence, estimate)
                 result, memory = self._with_classes(result, evidence, posterior, memory)
             images = image_results(window, evidence, posterior, self._architecture.classes)
         for reading in (image.reading for image in window.unreadable):
