@@ -4,8 +4,9 @@ import heapq
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from monitor.reporting.class_tables import shown_name
 from monitor.reporting.tables import percent, table
-from storage.records import NO_CLASS_NAME, LabelFigures, LabelResult
+from storage.records import LabelFigures, LabelResult
 
 MOST_CLASSES = 20
 MOST_COLUMNS = 10
@@ -72,19 +73,15 @@ def _confusion(figures: LabelFigures) -> str:
     names, rows = list(figures["classes"]), figures["confusion"].items()
     if len(names) <= MOST_COLUMNS:
         cells = [
-            [_shown(true), *(round(row[name]) if name in row else "-" for name in names)]
+            [shown_name(true), *(round(row[name]) if name in row else "-" for name in names)]
             for true, row in rows
         ]
         return table(["true \\ predicted", *names], cells)
     mistakes = [
-        (_shown(true), predicted, round(count))
+        (shown_name(true), predicted, round(count))
         for true, row in rows
         for predicted, count in row.items()
         if predicted != true and round(count)
     ]
     commonest = heapq.nlargest(MOST_COLUMNS, mistakes, key=lambda each: each[2])
     return table(["true", "mistaken for", "images"], commonest) if commonest else ""
-
-
-def _shown(name: str) -> str:
-    return "(no class)" if name == NO_CLASS_NAME else name

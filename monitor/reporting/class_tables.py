@@ -18,6 +18,10 @@ FIGURE_HEADERS = (
 )
 
 
+def shown_name(true_class: str) -> str:
+    return "(no class)" if true_class == NO_CLASS_NAME else true_class
+
+
 def class_rows(result: WindowResult, *keys: object, dated: bool = False) -> list[Row]:
     """Returns a row for each class, which starts with `keys`."""
     return [
@@ -60,7 +64,7 @@ class ConfusionSum:
 
     def as_table(self, classes: Sequence[str]) -> str:
         rows = (
-            ("(no class)" if true == NO_CLASS_NAME else true, *(f"{row[x]:.0f}" for x in classes))
+            (shown_name(true), *(f"{row[x]:.0f}" for x in classes))
             for true, row in self.counts.items()
         )
         return table(("true \\ predicted", *classes), rows)
